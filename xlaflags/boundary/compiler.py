@@ -1,0 +1,156 @@
+"""Passes every compilation of this process through one policy."""
+
+import functools
+import inspect
+import types
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from jax._src import compiler, xla_bridge
+from jax._src.interpreters import pxla
+from jaxlib import xla_client
+
+from xlaflags.boundary import context, execution
+from xlaflags.registry import installed
+from xlaflags.registry.protos import Message
+from xlaflags.sources.config import PLATFORM_FAMILIES
+
+
+
+@dataclass
+class Compilation:
+    """A module on its way to XLA. The policy edits it in place."""
+
+    name: str
+    platform: str
+    device_kind: str
+    stablehlo: Any
+    options: Message
+    """The CompileOptionsProto."""
+    cacheable: bool = True
+    """Whether JAX's persistent cache may be read and written."""
+    when_compiled: list[Callable[[Any], execution.Watcher | None]] = field(default_factory=list)
+    """Each gets the executable, and may return a watcher of its executions."""
+
+
+_policy: Callable[[Compilation], None]
+
+
+def install(policy: Callable[[Compilation], None], before_start: Callable[[], None]) -> None:
+    """Call once. `before_start` runs just before XLA reads XLA_FLAGS, and may raise."""
+    global _policy
+    _policy = policy
+    _patch(compiler, "compile_or_get_cached", _through_policy)
+    # JAX swallows what plugins raise, but not what this, its next step, raises.
+    _patch(xla_bridge, "register_pjrt_plugin_factories_from_env", _after(before_start))
+    _patch(pxla.UnloadedMeshExecutable, "build_unsafe_call", execution.watchable)
+    _patch(pxla.MeshComputation, "_executable", lambda _: _ExecutableForContext())
+
+
+def _patch(owner: object, name: str, replace: Callable[[Any], object]) -> None:
+    setattr(owner, name, replace(getattr(owner, name, None)))
+
+
+def _after(first: Callable[[], None]) -> Callable[[Callable[[], None]], Callable[[], None]]:
+    def replace(original: Callable[[], None]) -> Callable[[], None]:
+        def both() -> None:
+            first()
+            original()
+
+        return both
+
+    return replace
+
+
+def _through_policy(original: Callable[..., Any]) -> Callable[..., Any]:
+    signature = inspect.signature(original)
+
+    @functools.wraps(original)
+    def compile_or_get_cached(*arguments: Any, **keywords: Any) -> Any:
+        given = signature.bind(*arguments, **keywords).arguments
+        return compile_and_load(
+            given["backend"],
+            given["computation"],
+            given["executable_devices"],
+            given["compile_options"],
+            given["host_callbacks"],
+            lambda options: original(**{**given, "compile_options": options}),
+        )
+
+    return compile_or_get_cached
+
+
+def compile_and_load(
+    backend: Any,
+    stablehlo: Any,
+    devices: Any,
+    options: Any,
+    callbacks: Sequence[Any] = (),
+    through_cache: Callable[[Any], Any] | None = None,
+) -> Any:
+    message = installed().protos["CompileOptionsProto"].FromString(options.SerializeAsString())
+    before = message.SerializeToString(deterministic=True)
+    name = stablehlo.operation.attributes["sym_name"].value
+    platform = PLATFORM_FAMILIES.get(backend.platform, backend.platform)
+    compilation = Compilation(name, platform, devices[0].device_kind, stablehlo, message)
+    _policy(compilation)
+    if (after := message.SerializeToString(deterministic=True)) != before:
+        options = xla_client.CompileOptions.ParseFromString(after)
+    if through_cache and compilation.cacheable:
+        executable = through_cache(options)
+    else:
+        executable = compiler.backend_compile_and_load(backend, stablehlo, devices, options, callbacks)
+    watchers = [notify(executable) for notify in compilation.when_compiled]
+    execution.watch(executable, [watcher for watcher in watchers if watcher])
+    return executable
+
+
+class _ExecutableForContext:
+    """A lowering keeps its first executable for all callers. This keeps one for each context."""
+
+    def __get__(self, lowering: Any, owner: object = None) -> Any:
+        if lowering is None:
+            return self
+        key, held = context.value(), vars(lowering)
+        return held.get("_executable") if key is None else held.get("_by_context", {}).get(key)
+
+    def __set__(self, lowering: Any, executable: Any) -> None:
+        key, held = context.value(), vars(lowering)
+        if key is None:
+            held["_executable"] = executable
+        elif executable is not None:
+            held.setdefault("_by_context", weakref.WeakKeyDictionary())[key] = executable
+
+
+def has_started() -> bool:
+    """Whether XLA has read XLA_FLAGS, or is past the last chance to change it."""
+    return bool(xla_bridge._plugins_registered)
+
+
+def has_backend() -> bool:
+    return bool(xla_bridge._backends)
+
+
+def flags_read_by_xla() -> Message:
+    """XLA's reading of XLA_FLAGS. This makes XLA read the variable if it has not yet."""
+    return installed().protos.debug_options(xla_client.CompileOptions().SerializeAsString())
+
+
+FIELDS_JAX_MAY_SET = frozenset(compiler.get_compile_options.__code__.co_names)
+
+
+def set_by_jax() -> dict[str, Any]:
+    """The DebugOptions fields that JAX's own settings write at present.
+
+    JAX's code runs on stand-ins, because real options would make XLA read XLA_FLAGS.
+    """
+    written = types.SimpleNamespace(xla_disable_hlo_passes="")
+    options = types.SimpleNamespace(executable_build_options=types.SimpleNamespace(debug_options=written))
+    client = types.SimpleNamespace(**{**vars(xla_client), "CompileOptions": lambda: options})
+    original = compiler.get_compile_options
+    names = {**original.__globals__, "xc": client}
+    types.FunctionType(original.__code__, names, None, original.__defaults__)(1, 1)
+    del written.xla_detailed_logging  # Decided for each module, by its size.
+    return {name: getattr(v, "name", v) for name, v in vars(written).items() if v != ""}

@@ -1,0 +1,1 @@
+"""Profiles, dumps, graphs and reports."""

@@ -1,0 +1,2 @@
+def compiling(c,o): c.cacheable=False
+def finished(o): pass

@@ -1,0 +1,55 @@
+"""Every error and warning that xlaflags raises."""
+
+import os
+import sys
+import warnings
+
+
+class Error(Exception):
+    """A failure that the user can act on. Commands print it without a traceback."""
+
+
+class _AboutAFlag(Exception):
+    def __init__(
+        self,
+        message: str,
+        *,
+        flag: str | None = None,
+        value: object = None,
+        origin: str | None = None,
+        suggestion: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.flag = flag
+        self.value = value
+        self.origin = origin
+        self.suggestion = suggestion
+
+    def __str__(self) -> str:
+        return f"{self.origin}: {self.message}" if self.origin else self.message
+
+
+class FlagError(_AboutAFlag, Error, ValueError):
+    """A flag whose meaning is unclear, or that cannot take effect where it was given."""
+
+
+class FlagWarning(_AboutAFlag, UserWarning):
+    """A flag that was repaired, dropped, or had no effect."""
+
+
+class ModuleError(Error, ValueError):
+    """A module, or the inputs given for it, cannot be read or used."""
+
+
+class RunError(Error, RuntimeError):
+    """XLA could not compile or execute a module."""
+
+
+def warn(warning: Warning) -> None:
+    """Issue a warning at the line of the user's code that led to it."""
+    package = os.path.dirname(__file__) + os.sep
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(warning, stacklevel=level)

@@ -1,0 +1,87 @@
+"""Reading users' files within limits, and writing ours atomically."""
+
+import os
+import re
+from pathlib import Path
+
+from xlaflags.errors import Error
+
+StrPath = str | os.PathLike[str]
+
+
+def read_bytes(path: StrPath, limit: int, error: type[Error]) -> bytes:
+    """The file's content; `error` if it cannot be read or holds more than `limit` bytes."""
+    try:
+        with open(path, "rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            # Pipes and devices report no size, so the read itself is bounded too.
+            data = file.read(size or limit + 1) if size <= limit else b""
+    except (OSError, ValueError) as problem:
+        raise error(f"cannot read {path}: {reason(problem)}. Check the path.") from None
+    if max(size, len(data)) > limit:
+        raise error(f"{path} is larger than the limit of {limit >> 20} MiB. Is it the right file?")
+    return data
+
+
+def decode(data: bytes, place: StrPath, error: type[Error]) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as problem:
+        line = data.count(b"\n", 0, problem.start) + 1
+        raise error(f"{place}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+
+
+def read_text(path: StrPath, limit: int, error: type[Error]) -> str:
+    return decode(read_bytes(path, limit, error), path, error)
+
+
+def write(path: StrPath, content: str | bytes) -> None:
+    """Replace the file in one step, keeping its permissions. A failure leaves it as it was."""
+    data = content.encode() if isinstance(content, str) else content
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".xlaflags-{os.urandom(6).hex()}")
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):
+            Path(path).write_bytes(data)  # /dev/stdout or a pipe: there is nothing to replace.
+            return
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            draft.write_bytes(data)
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as problem:
+        raise Error(f"cannot write {path}: {reason(problem)}. Choose another place.") from None
+
+
+def why_unwritable(folder: StrPath) -> str | None:
+    """Why files cannot be made in this folder, or None if they can. Leaves nothing behind."""
+    try:
+        existing = Path(folder).absolute()
+        while not os.path.lexists(existing):
+            existing = existing.parent
+        trial = existing / f".xlaflags-{os.urandom(6).hex()}"
+        trial.touch()
+        trial.unlink()
+    except (OSError, ValueError) as problem:
+        return reason(problem)
+    return None
+
+
+def require_writable(path: StrPath) -> None:
+    """Refuse an output file before the work that would fill it starts."""
+    if os.path.isdir(path):
+        raise Error(f"cannot write {path}: it is a folder. Name a file.")
+    if not os.path.exists(path) and (why := why_unwritable(Path(path).parent)):
+        raise Error(f"cannot write {path}: {why}. Choose another place.")
+
+
+def safe_name(name: str) -> str:
+    """A name from a module, as one harmless part of a file name."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:100] or "_"
+
+
+def reason(problem: Exception) -> str:
+    return str(getattr(problem, "strerror", None) or problem).lower()

@@ -1,0 +1,12 @@
+"""JAX calls this as its backend starts, so that jobs get their flags without importing us."""
+
+import os
+
+
+def initialize() -> None:
+    import xlaflags.boundary.context  # noqa: F401
+
+    if os.environ.get("XLAFLAGS_CONFIG") or os.environ.get("XLAFLAGS_FLAGS"):
+        from xlaflags import api
+
+        api.stack.install()

@@ -1,0 +1,122 @@
+"""The flags of one jaxlib: what was learnt, joined with what is curated."""
+
+import binascii
+import functools
+import tomllib
+import zlib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from xlaflags.registry import cache
+from xlaflags.registry.flag import Flag
+from xlaflags.registry.library import Jaxlib
+
+if TYPE_CHECKING:
+    from xlaflags.registry.oracle import Oracle
+    from xlaflags.registry.protos import Message, Protos
+
+DATA = Path(__file__).parent / "data"
+
+
+@functools.cache
+def data(name: str) -> dict[str, Any]:
+    """One of the curated TOML files."""
+    return tomllib.loads((DATA / f"{name}.toml").read_text(encoding="utf-8"))
+
+
+class Registry:
+    """The flags of a jaxlib release, by name."""
+
+    def __init__(self, version: str, learnt: Iterable[Flag]) -> None:
+        self.version = version
+        self.flags = {flag.name: flag for flag in learnt}
+        curated = data("curated")
+        for name, facts in curated["service"].items():
+            ours = Flag(name, facts["kind"], default=facts["default"], variable=None)
+            self.flags[name] = self.flags.get(name, ours)._replace(service=True)
+        for name, facts in curated["facts"].items():
+            if name in self.flags:
+                self.flags[name] = self.flags[name]._replace(**facts)
+
+    def find(self, name: str) -> Flag | None:
+        """The flag, or a stand-in for one that libtpu or TensorFlow reads."""
+        if flag := self.flags.get(name):
+            return flag
+        for variable, prefixes in data("curated")["foreign"].items():
+            if name.startswith(tuple(prefixes)) and name.isidentifier():
+                return Flag(name, "string", variable=variable, startup=True)
+        return None
+
+    def closest(self, name: str) -> str | None:
+        import difflib
+
+        bare = {known.removeprefix("xla_"): known for known in self.flags}
+        close = difflib.get_close_matches(name.removeprefix("xla_")[:100], bare, 1, cutoff=0.7)
+        return bare[close[0]] if close else None
+
+    def describe(self, name: str) -> str:
+        ours = data("curated")["service"].get(name, {})
+        return str(ours.get("description") or data("descriptions").get(name, ""))
+
+
+class InstalledRegistry(Registry):
+    """The installed jaxlib also has messages, and a parser that can be asked."""
+
+    def __init__(self, version: str, learnt: Mapping[str, Any]) -> None:
+        super().__init__(version, (Flag(**facts) for facts in learnt["flags"]))
+        self._learnt = learnt
+
+    @functools.cached_property
+    def protos(self) -> "Protos":
+        from xlaflags.registry.protos import Protos
+
+        return Protos(binascii.a2b_base64(self._learnt["descriptors"]))
+
+    def defaults(self) -> "Message":
+        """A new DebugOptions message that holds XLA's defaults."""
+        serialized = binascii.a2b_base64(self._learnt["defaults"])
+        return self.protos["DebugOptions"].FromString(serialized)
+
+    @functools.lru_cache(1024)  # noqa: B019  # There is one instance, which lives for good.
+    def ask(self, text: str) -> "Message | None":
+        """XLA's own reading of a flag string, or None if it refuses. Do not modify it."""
+        (answer,) = self._oracle.ask([text])
+        return self.protos.debug_options(answer) if isinstance(answer, bytes) else None
+
+    @functools.cached_property
+    def _oracle(self) -> "Oracle":
+        from xlaflags.registry.oracle import Oracle
+
+        return Oracle()
+
+
+def facts_of(flag: Flag) -> dict[str, Any]:
+    """The flag as JSON, less whatever has its usual value."""
+    usual = Flag._field_defaults
+    return {key: value for key, value in flag._asdict().items() if usual.get(key, ...) != value}
+
+
+@functools.cache
+def installed() -> InstalledRegistry:
+    jaxlib = Jaxlib.installed()
+    # A change to the learner makes what it learnt stale too.
+    sources = (Path(__file__).with_name(name) for name in ("learn.py", "flag.py", "library.py"))
+    learner = zlib.crc32(b"".join(source.read_bytes() for source in sources))
+    name = f"jaxlib-{jaxlib.version}-{jaxlib.build}-{learner:08x}.json"
+    return InstalledRegistry(jaxlib.version, cache.remembered(name, lambda: _learn(jaxlib)))
+
+
+def _learn(jaxlib: Jaxlib) -> dict[str, Any]:
+    from contextlib import closing
+
+    from xlaflags.registry.learn import learn
+    from xlaflags.registry.oracle import Oracle
+
+    with closing(Oracle()) as oracle:
+        flags, descriptors, defaults = learn(jaxlib, oracle)
+    return {
+        "flags": [facts_of(flag) for flag in flags],
+        "descriptors": binascii.b2a_base64(descriptors).decode(),
+        "defaults": binascii.b2a_base64(defaults).decode(),
+    }

@@ -1,0 +1,71 @@
+"""Asks XLA's own parser how it reads a flag string.
+
+XLA reads XLA_FLAGS once and exits on a fault, so each question goes to a fork of a
+worker that has loaded jaxlib but not yet read the variable.
+"""
+
+import os
+import sys
+from collections import deque
+from collections.abc import Sequence
+
+from xlaflags.errors import Error
+from xlaflags.worker import Worker, WorkerDied, bare_environment
+
+Answer = bytes | str
+"""A serialized CompileOptionsProto, or what XLA said as it refused."""
+
+
+class Oracle:
+    def __init__(self, python: str = sys.executable, **environment: str) -> None:
+        single_threaded = {"OPENBLAS_NUM_THREADS": "1"}  # A process with threads cannot fork safely.
+        inherited = {k: v for k, v in bare_environment().items() if not k.startswith("TF_CPP_")}
+        self._worker = Worker(inherited | single_threaded | environment, python=python)
+
+    def ask(self, questions: Sequence[str]) -> list[Answer]:
+        try:
+            answers: list[Answer] = self._worker.call(f"{__name__}:answer", questions, timeout=600)
+        except WorkerDied as problem:
+            raise Error(f"cannot load jaxlib: {problem}. Does `import jax` work?") from None
+        return answers
+
+    def close(self) -> None:
+        self._worker.close()
+
+
+def answer(questions: Sequence[str]) -> list[Answer]:
+    """The worker's side."""
+    import resource
+
+    from jaxlib import xla_client
+
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+    def start(question: str) -> tuple[int, int, int]:
+        (result_in, result_out), (log_in, log_out) = os.pipe(), os.pipe()
+        if (child := os.fork()) == 0:
+            try:
+                os.set_blocking(log_out, False)  # A long log is cut rather than waited for.
+                os.dup2(log_out, 2)
+                os.environ["XLA_FLAGS"] = question
+                with open(result_out, "wb") as result:
+                    result.write(xla_client.CompileOptions().SerializeAsString())
+            finally:
+                os._exit(0)
+        os.close(result_out)
+        os.close(log_out)
+        return child, result_in, log_in
+
+    def finish(child: int, result_in: int, log_in: int) -> Answer:
+        with open(result_in, "rb") as result, open(log_in, "rb") as log:
+            reading = result.read() or log.read().decode(errors="replace")
+        os.waitpid(child, 0)
+        return reading
+
+    answers: list[Answer] = []
+    running: deque[tuple[int, int, int]] = deque()
+    for question in questions:
+        running.append(start(question))
+        if len(running) > min(os.cpu_count() or 1, 8):
+            answers.append(finish(*running.popleft()))
+    return answers + [finish(*child) for child in running]

@@ -1,0 +1,97 @@
+"""Decides the DebugOptions of each compilation. The order of precedence is written here."""
+
+import functools
+from collections.abc import Callable
+from typing import Protocol
+
+import jax
+
+from xlaflags.boundary import compiler, context, hosts
+from xlaflags.boundary.compiler import Compilation
+from xlaflags.errors import FlagWarning, warn
+from xlaflags.options import DebugOptions, export
+from xlaflags.registry import installed
+from xlaflags.registry.protos import Message
+from xlaflags.scopes import folders
+from xlaflags.scopes.process import Process
+from xlaflags.scopes.state import Root
+from xlaflags.sources.config import Config, Rule
+
+
+class Services(Protocol):
+    """Carries out the service flags. They live on a higher floor, which `api` plugs in here."""
+
+    def compiling(self, compilation: Compilation, options: DebugOptions) -> None: ...
+
+    def finished(self, options: DebugOptions) -> None:
+        """The scope or job that set these options has ended."""
+
+
+services: Callable[[], Services]
+used_rules: set[str] = set()
+"""The origins of the rules that have matched a module."""
+
+
+def layers(config: Config, module: str | None, platform: str, above: DebugOptions) -> DebugOptions:
+    options = config.general(platform)
+    for rule in config.rules:
+        if module is not None and rule.matches(module, platform):
+            options |= rule.options
+    return options | above
+
+
+def apply(compilation: Compilation, root: Root) -> None:
+    key, config = context.value(), root.process.config
+    options = root.first.options if key is None else key.options
+    if key is None or key.uses_config:
+        options = layers(config, compilation.name, compilation.platform, options)
+        for rule in config.rules:
+            if rule.origin not in used_rules and rule.matches(compilation.name, compilation.platform):
+                used_rules.add(rule.origin)
+                _warn_if_measured_elsewhere(rule, compilation.device_kind)
+    if is_diagnostic(options):
+        index, count = hosts.position()
+        options = folders.for_process(options, index) if count > 1 else options
+        services().compiling(compilation, options)
+
+    message = compilation.options.executable_build_options.debug_options
+    by_jax = export.settings_between(_xla_reading(), message, "JAX")
+    message.CopyFrom(export.apply([*by_jax, *options.settings], installed().defaults()))
+    if options.xla_hlo_profile:
+        message.xla_hlo_profile = False  # Ours to carry out: XLA's GPU compiler refuses it.
+        message.ClearField("xla_gpu_enable_command_buffer")  # These hide single ops.
+
+
+def is_diagnostic(options: DebugOptions) -> bool:
+    return any(setting.flag.is_diagnostic for setting in options.settings)
+
+
+_xla_reading: Callable[[], Message] = functools.cache(compiler.flags_read_by_xla)
+
+
+def read_by_xla() -> DebugOptions:
+    return DebugOptions.of(export.settings_between(installed().defaults(), _xla_reading(), "XLA_FLAGS"))
+
+
+def _warn_if_measured_elsewhere(rule: Rule, device_kind: str) -> None:
+    here = (installed().version, hosts.device_name(device_kind))
+    if rule.measured_on not in (None, here):
+        message = "these flags were tuned for jaxlib {} on {}, but this is jaxlib {} on {}."
+        advice = " They still apply; run `xlaflags tune` again to check that they still help."
+        warn(FlagWarning(message.format(*rule.measured_on or (), *here) + advice, origin=rule.origin))
+
+
+def finish_job(process: Process) -> None:
+    if not compiler.has_backend():
+        return
+    for options in (process.config.flags | process.options, *process.config.conditional()):
+        if is_diagnostic(options):
+            services().finished(options)
+    for rule in process.config.rules:
+        if rule.origin not in used_rules and rule.platform in (None, jax.default_backend()):
+            message = (
+                f"module = {rule.module!r} matched no module. JAX names them jit_<function>; "
+                "JAX_LOG_COMPILES=1 lists them."
+            )
+            used_rules.add(rule.origin)
+            warn(FlagWarning(message, origin=rule.origin))

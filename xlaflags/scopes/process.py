@@ -1,0 +1,111 @@
+"""The flags of the whole process: the config file, XLA_FLAGS and `configure`."""
+
+import os
+from typing import NamedTuple
+
+from xlaflags.boundary import compiler
+from xlaflags.errors import FlagError, FlagWarning, warn
+from xlaflags.options import DebugOptions, export, values
+from xlaflags.registry import installed
+from xlaflags.sources import config, environment, text
+
+_VARIABLES = ("XLA_FLAGS", environment.CARRIED, environment.CONFIG)
+
+
+def _variables() -> tuple[str, ...]:
+    return tuple(os.environ.get(name, "") for name in _VARIABLES)
+
+
+class Process(NamedTuple):
+    config: config.Config
+    inherited: DebugOptions
+    """From XLA_FLAGS, and from `xlaflags exec`."""
+    configured: DebugOptions
+    variables: tuple[str, ...]
+    """The environment as we last saw or left it."""
+
+    @classmethod
+    def read(cls, configured: DebugOptions) -> "Process":
+        inherited = _as_xla_read_them() if compiler.has_started() else environment.read()
+        process = cls(config.load(), inherited, configured, _variables())
+        if compiler.has_started():
+            for section in (process.config.flags, *process.config.platforms.values()):
+                refuse_startup_change(section.without(*inherited), inherited, LATE)
+        return process
+
+    @property
+    def options(self) -> DebugOptions:
+        return self.inherited | self.configured
+
+    @property
+    def startup(self) -> DebugOptions:
+        """Start-up comes before a platform is chosen, so every platform's section counts."""
+        layers = self.config.flags
+        for section in self.config.platforms.values():
+            layers |= section
+        return (layers | self.options).only(lambda flag: flag.startup)
+
+    @property
+    def is_stale(self) -> bool:
+        return self.variables != _variables()
+
+    def seen(self) -> "Process":
+        return self._replace(variables=_variables())
+
+    def published(self) -> "Process":
+        """Put the flags where XLA is about to look, and where child processes inherit them.
+
+        Of the config file only start-up flags go there: the others must stay beneath its rules.
+        """
+        options = self.startup.without(*self.options) | self.options
+        as_given = os.environ.get("XLA_FLAGS", "")
+        items = text.read_variable(as_given, "XLA_FLAGS", installed())
+        for name, value in environment.variables(options).items():
+            is_sound = name == "XLA_FLAGS" and not any(item.findings for item in items)
+            if is_sound and value == str(text.options_of(items)):
+                continue  # Keep the user's own spelling, or file name.
+            if value:
+                os.environ[name] = value
+            else:
+                os.environ.pop(name, None)
+        return self.seen()
+
+
+LATE = (
+    "acts only at start-up, and JAX's backend has already started. "
+    "Set it before the first use of a device, or in XLA_FLAGS."
+)
+IN_A_SCOPE = (
+    "acts only at start-up, so a scope cannot change it. "
+    "Give it to xlaflags.configure() before the first use of a device, or put it in XLA_FLAGS."
+)
+
+
+def refuse_startup_change(wanted: DebugOptions, present: DebugOptions, reason: str) -> None:
+    for setting in wanted.settings:
+        name = setting.flag.name
+        if setting.flag.startup and setting.plain != getattr(present, name):
+            raise FlagError(f"--{name} {reason}", flag=name, value=setting.plain, origin=setting.origin)
+
+
+def _as_xla_read_them() -> DebugOptions:
+    """XLA started before we looked, and the variable may have been edited since."""
+    reading = compiler.flags_read_by_xla()
+    items = text.read_variable(os.environ.get("XLA_FLAGS", ""), "XLA_FLAGS", installed())
+    given = DebugOptions.of(setting for item in items for setting in item.settings)
+    failed = any(finding.level == "error" for item in items for finding in item.findings)
+    if not failed and given.to_proto() == reading and all(s.flag.variable for s in given.settings):
+        return text.options_of(items) | environment.carried()
+    actual = DebugOptions.of(export.settings_between(installed().defaults(), reading, "XLA_FLAGS"))
+    warn_of_late_edit(actual, given)
+    return actual | environment.carried()
+
+
+def warn_of_late_edit(actual: DebugOptions, given: DebugOptions | None = None) -> None:
+    lost = [s for s in (given or DebugOptions()).settings if s.plain != getattr(actual, s.flag.name)]
+    example = f", such as {values.spell(lost[0])}" if lost else ""
+    message = (
+        f"XLA read this variable once, at start-up, and ignores what it now says{example}. "
+        "If it was edited since, use xlaflags.configure() instead; if not, run `xlaflags check`."
+    )
+    warn(FlagWarning(message, flag=lost[0].flag.name if lost else None, origin="XLA_FLAGS"))

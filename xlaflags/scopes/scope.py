@@ -1,0 +1,138 @@
+"""A scope: a context manager and decorator that lays flags over those in effect."""
+
+import functools
+import inspect
+import types
+from collections.abc import AsyncGenerator, Callable, Generator
+from sys import _getframe
+from typing import Any, TypeVar, cast
+
+from xlaflags.boundary.context import UNSET, outside_transformations, set_for_thread
+from xlaflags.errors import FlagError
+from xlaflags.options import DebugOptions
+from xlaflags.scopes import folders, policy, stack
+from xlaflags.scopes.awaits import MAY_SUSPEND, WRAPPERS, block_suspends
+from xlaflags.scopes.process import IN_A_SCOPE, refuse_startup_change
+from xlaflags.scopes.stack import remembered, thread
+from xlaflags.scopes.state import Layer
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Scope:
+    """Holds no state of its own, so one Scope serves any number of threads and entries."""
+
+    __slots__ = ("_is_diagnostic", "isolates", "options")
+
+    def __init__(self, options: DebugOptions, isolates: bool) -> None:
+        self.options, self.isolates = options, isolates
+        self._is_diagnostic = policy.is_diagnostic(options)
+        refuse_startup_change(options, stack.refresh().process.startup, IN_A_SCOPE)
+        folders.refuse_unwritable(options)
+
+    # Entering and leaving are on users' hot paths, so the usual case makes no further calls.
+    def __enter__(self) -> None:
+        code = _getframe(1).f_code
+        if (code.co_flags & MAY_SUSPEND or code.co_name in WRAPPERS) and block_suspends(_getframe(1)):
+            raise FlagError(
+                "this `with` block holds an await, during which other tasks would run under its "
+                "flags. Use the decorator instead: @xlaflags.override(...) on an async def."
+            )
+        states, root = thread.stack, stack.root
+        beneath = states[-1] if states else root.state  # type: ignore[union-attr]
+        if beneath.root is not root:
+            beneath = stack.top()
+        state = remembered(beneath, self)
+        if state.volatile:
+            state = stack.layered(beneath, self)
+        if state.key is not beneath.key and not outside_transformations():
+            message = stack.inside_a_transformation("a scope")
+            raise FlagError(message, flag=next(iter(self.options), None))
+        states.append(state)
+        set_for_thread(state.key)
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        states = thread.stack
+        if states and states[-1].layer is self:
+            del states[-1]
+            set_for_thread(states[-1].key if states else UNSET)
+        else:  # A suspended generator holds a later scope, or another thread entered this one.
+            layers = stack.layers()[::-1]
+            if self in layers:
+                layers.remove(self)
+                stack.restack(layers[::-1])
+        if self._is_diagnostic and kind is None:
+            policy.services().finished(self.options)
+
+    def __call__(self, function: Function) -> Function:
+        """Coroutines and generators hold the flags only while they run."""
+        wrapper: Callable[..., Any]
+        if inspect.isasyncgenfunction(function):
+            wrapper = self._around_async_generator(function)
+        elif inspect.iscoroutinefunction(function):
+
+            async def wrapper(*arguments: Any, **keywords: Any) -> Any:
+                result = await _stepped(function(*arguments, **keywords), [self])
+                self._finish()
+                return result
+
+        elif inspect.isgeneratorfunction(function):
+
+            def wrapper(*arguments: Any, **keywords: Any) -> Any:
+                result = yield from _stepped(function(*arguments, **keywords), [self])
+                self._finish()
+                return result
+
+        else:
+
+            def wrapper(*arguments: Any, **keywords: Any) -> Any:
+                with self:
+                    return function(*arguments, **keywords)
+
+        # A jitted function's own methods, such as `lower`, would run outside the scope.
+        attributes = functools.WRAPPER_UPDATES if inspect.isfunction(function) else ()
+        return cast(Function, functools.update_wrapper(wrapper, function, updated=attributes))
+
+    def _around_async_generator(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        async def wrapper(*arguments: Any, **keywords: Any) -> AsyncGenerator[Any, Any]:
+            generator = function(*arguments, **keywords)
+            held: list[Layer] = [self]
+            resume, sent = generator.asend, None
+            while True:
+                try:
+                    item = await _stepped(resume(sent), held)
+                except StopAsyncIteration:
+                    self._finish()
+                    return
+                try:
+                    resume, sent = generator.asend, (yield item)
+                except BaseException as thrown:
+                    resume, sent = generator.athrow, thrown
+
+        return wrapper
+
+    def _finish(self) -> None:
+        if self._is_diagnostic:
+            policy.services().finished(self.options)
+
+
+@types.coroutine
+def _stepped(steps: Any, held: list[Layer]) -> Generator[Any, Any, Any]:
+    """Drive a generator or coroutine, with its scopes in effect only between suspensions."""
+    resume, sent = steps.send, None
+    while True:
+        depth = len(thread.stack)
+        try:
+            for layer in held:
+                cast(Scope, layer).__enter__()
+            item = resume(sent)
+        except StopIteration as done:
+            return done.value
+        finally:
+            layers = stack.layers()
+            held[:] = layers[depth:]
+            stack.restack(layers[:depth])
+        try:
+            resume, sent = steps.send, (yield item)
+        except BaseException as thrown:
+            resume, sent = steps.throw, thrown

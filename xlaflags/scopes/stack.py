@@ -1,0 +1,126 @@
+"""Keeps each thread's stack of scopes, and the process's flags beneath them, up to date."""
+
+import atexit
+import functools
+import threading
+from collections.abc import Callable
+
+from xlaflags.boundary import compiler, context
+from xlaflags.errors import FlagError
+from xlaflags.options import DebugOptions
+from xlaflags.scopes import folders, hosts, policy
+from xlaflags.scopes.process import LATE, Process, refuse_startup_change, warn_of_late_edit
+from xlaflags.scopes.state import Layer, Root, State, graph_flags_for_generators
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.stack: list[State] = []
+
+
+thread = _Thread()
+root: Root | None = None
+_lock = threading.RLock()
+
+
+@functools.cache
+def install() -> None:
+    """Hook into JAX. Nothing changes until some flag is set."""
+    compiler.install(lambda compilation: policy.apply(compilation, activate()), _before_start)
+    atexit.register(lambda: root and policy.finish_job(root.process))
+
+
+def activate() -> Root:
+    """The process's flags, read from the environment on first use."""
+    if root is None:
+        with _lock:
+            install()
+            if root is None:
+                _replace(Process.read(DebugOptions()))
+    assert root is not None
+    return root
+
+
+def refresh() -> Root:
+    """The same, noticing edits to the environment."""
+    with _lock:
+        present = activate()
+        if present.process.is_stale and compiler.has_started():
+            present.process = present.process.seen()
+            warn_of_late_edit(present.process.options)
+        elif present.process.is_stale:
+            _replace(Process.read(present.process.configured))
+        return activate()
+
+
+def configure(options: DebugOptions) -> None:
+    with _lock:
+        process = refresh().process
+        if compiler.has_started():
+            refuse_startup_change(options, process.startup, LATE)
+        if process.options | options != process.options and not context.outside_transformations():
+            raise FlagError(inside_a_transformation("configure()"), flag=next(iter(options)))
+        _replace(process._replace(configured=process.configured | options))
+
+
+def _before_start() -> None:
+    process = refresh().process
+    # Something else may have made XLA read its flags already.
+    expected = process.startup.only(lambda flag: flag.field and flag.variable)
+    refuse_startup_change(expected, policy.read_by_xla(), LATE)
+    if process.config.verify_hosts:
+        hosts.verify(process.config, process.options)
+
+
+def _replace(process: Process) -> None:
+    global root
+    for options in (process.config.flags | process.options, *process.config.conditional()):
+        folders.refuse_unwritable(options)
+    if not compiler.has_started():
+        process = process.published()
+    root = Root(process, root.first if root and compiler.has_started() else process)
+    context.set_for_process(root.state.key)
+    restack(layers())
+
+
+def top() -> State:
+    """This thread's state, over the process's latest flags."""
+    present = activate()
+    if thread.stack and thread.stack[0].root is not present:
+        restack(layers())
+    return thread.stack[-1] if thread.stack else present.state
+
+
+def layers() -> list[Layer]:
+    return [state.layer for state in thread.stack if state.layer]
+
+
+def restack(layers: list[Layer]) -> None:
+    state, states = activate().state, []
+    for layer in layers:
+        states.append(state := layered(state, layer))
+    thread.stack[:] = states
+    context.set_for_thread(states[-1].key if states else context.UNSET)
+
+
+def layered(beneath: State, layer: Layer) -> State:
+    state = remembered(beneath, layer)
+    return _layered(beneath, layer) if state.volatile else state
+
+
+def _layered(beneath: State, layer: Layer) -> State:
+    if not layer.isolates:
+        return State(beneath.root, layer, beneath.scoped | layer.options, beneath.generator)
+    outside = beneath.root.process.config.flags | beneath.options
+    kept = beneath.scoped.only(lambda flag: flag.toolchain) | graph_flags_for_generators(outside)
+    return State(beneath.root, layer, kept | layer.options, generator=True)
+
+
+remembered: Callable[[State, Layer], State] = functools.lru_cache(1024)(_layered)
+
+
+def inside_a_transformation(what: str) -> str:
+    return (
+        f"{what} cannot change flags inside jit, scan, grad or another transformation, because "
+        "they apply to a whole computation. Put it around the outermost transformed call."
+    )

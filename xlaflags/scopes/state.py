@@ -1,0 +1,119 @@
+"""The flags in effect in each thread, and the key under which JAX caches what they compile."""
+
+import functools
+import threading
+import weakref
+from typing import Protocol
+
+from xlaflags.boundary import compiler
+from xlaflags.options import DebugOptions, Setting, values
+from xlaflags.registry import Flag, installed
+from xlaflags.scopes.process import Process
+
+_GRAPH_FLAGS = ("xla_generate_hlo_graph", "xla_hlo_graph_")
+
+
+class Layer(Protocol):
+    options: DebugOptions
+    isolates: bool
+
+
+class Key:
+    """Both what JAX's caches are keyed by and what a compilation gets, so the two cannot differ.
+
+    Equal flags share one Key, which JAX can then compare by identity.
+    """
+
+    __slots__ = ("__weakref__", "options", "uses_config")
+
+    def __init__(self, options: DebugOptions, uses_config: bool) -> None:
+        self.options, self.uses_config = options, uses_config
+
+
+_keys: weakref.WeakValueDictionary[tuple[DebugOptions, bool], Key] = weakref.WeakValueDictionary()
+_keys_lock = threading.Lock()
+
+
+class Root:
+    """The process's flags, and those it started with, whose key is None as in plain JAX."""
+
+    def __init__(self, process: Process, first: Process) -> None:
+        self.process, self.first = process, first
+        self.state = State(self, None, DebugOptions(), generator=False)
+
+    def key_for(self, options: DebugOptions, uses_config: bool) -> Key | None:
+        has_config = self.process.config.path is not None
+        identity = (options, uses_config and has_config)
+        if identity == (self.first.options, has_config):
+            return None
+        with _keys_lock:
+            return _keys.setdefault(identity, Key(*identity))
+
+
+class State:
+    """The process's flags with some scopes on top."""
+
+    __slots__ = ("generator", "key", "layer", "options", "root", "scoped", "volatile")
+
+    def __init__(self, root: Root, layer: Layer | None, scoped: DebugOptions, generator: bool) -> None:
+        self.root, self.layer, self.scoped, self.generator = root, layer, scoped, generator
+        process = root.process
+        base = _generator_base(process) if generator else process.options
+        self.options = base | scoped
+        idle = [s.flag.slot for s in scoped.settings if _changes_nothing(s, base, self)]
+        self.key = root.key_for(base | scoped.only(lambda f: f.slot not in idle), not generator)
+        self.volatile = not compiler.FIELDS_JAX_MAY_SET.isdisjoint(idle)
+        """Its key depends on jax.config, so it must not be remembered."""
+
+
+def _generator_base(process: Process) -> DebugOptions:
+    everything = process.config.flags | process.startup | process.options
+    for section in process.config.platforms.values():
+        everything = section.only(lambda flag: flag.toolchain) | everything
+    kept = everything.only(lambda flag: flag.startup or flag.toolchain)
+    return kept | process.config.generator
+
+
+def graph_flags_for_generators(options: DebugOptions) -> DebugOptions:
+    if not options.xla_hlo_graph_for_compute_constant:
+        return DebugOptions()
+    return options.only(lambda flag: flag.name.startswith(_GRAPH_FLAGS))
+
+
+def set_by_jax() -> DebugOptions:
+    written = compiler.set_by_jax()
+    flags = installed().flags
+    settings = []
+    for name, value in written.items():
+        flag = flags[name]
+        if flag.kind == "enum":
+            value = next(choice for choice in flag.choices if choice.endswith(f"_{value}"))
+        elif flag.kind == "list":
+            value = values.read(flag, value, installed())
+        settings.append(Setting(flag, value, "JAX"))
+    return DebugOptions.of(settings)
+
+
+def _changes_nothing(setting: Setting, base: DebugOptions, state: State) -> bool:
+    flag, config = setting.flag, state.root.process.config
+    if flag.inert or flag.startup:
+        return True
+    if not state.generator:
+        settled = flag.name in base and flag.combine == "replace"
+        if not settled and any(flag.name in section for section in config.conditional()):
+            return False
+        base = config.flags | base
+    if flag.field in compiler.FIELDS_JAX_MAY_SET:
+        base = set_by_jax() | base
+    if flag.name not in base and flag.platform == "gpu" and _is_unset_by_default(flag):
+        return False  # For some of these, unset means "decide for me" and false does not.
+    return bool(getattr(base | DebugOptions.of([setting]), flag.name) == getattr(base, flag.name))
+
+
+@functools.cache
+def _present_by_default() -> set[str]:
+    return {field.name for field, _ in installed().defaults().ListFields()}
+
+
+def _is_unset_by_default(flag: Flag) -> bool:
+    return bool(flag.kind == "bool" and (flag.words or flag.field not in _present_by_default()))

@@ -1,0 +1,53 @@
+"""The TOML config file, once read: which flags apply to which module."""
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from xlaflags.options import DebugOptions, values
+from xlaflags.sources.environment import CONFIG
+
+PLATFORM_FAMILIES = {"cuda": "gpu", "rocm": "gpu"}
+
+
+class Rule(NamedTuple):
+    origin: str
+    module: str
+    platform: str | None
+    options: DebugOptions
+    measured_on: tuple[str, str] | None
+    """The jaxlib version and device kind on which `tune` measured it."""
+
+    def matches(self, module: str, platform: str) -> bool:
+        return self.platform in (None, platform) and bool(values.regex(self.module).search(module))
+
+
+class Config(NamedTuple):
+    path: str | None = None
+    flags: DebugOptions = DebugOptions()
+    platforms: Mapping[str, DebugOptions] = {}
+    generator: DebugOptions = DebugOptions()
+    rules: tuple[Rule, ...] = ()
+    verify_hosts: bool = False
+
+    def general(self, platform: str) -> DebugOptions:
+        """What every module on this platform gets."""
+        return self.flags | self.platforms.get(platform, DebugOptions())
+
+    def conditional(self) -> Iterator[DebugOptions]:
+        """The sections that only some modules get."""
+        yield from self.platforms.values()
+        yield from (rule.options for rule in self.rules)
+
+
+def load(path: str | None = None) -> Config:
+    """The named file, else the one that XLAFLAGS_CONFIG names, else no config."""
+    if not (path := path or os.environ.get(CONFIG)):
+        return Config()
+    from xlaflags.options.findings import report
+    from xlaflags.registry import installed
+    from xlaflags.sources.config_file import read
+
+    config, findings = read(path, installed())
+    report(findings)
+    return config
