@@ -27,14 +27,24 @@ OLDEST = "0.4.30"
 
 
 def offered(python):
-    listing = subprocess.check_output([python, "-m", "pip", "index", "versions", "jaxlib"], text=True)
+    listing = subprocess.check_output(
+        [python, "-m", "pip", "index", "versions", "jaxlib"], text=True
+    )
     versions = re.search("Available versions: (.*)", listing)[1].split(", ")
     return [version for version in versions if history.order(version) >= history.order(OLDEST)]
 
 
 def flags_of(python, version):
     with tempfile.TemporaryDirectory() as folder:
-        install = ["install", "-q", "--no-deps", "--no-compile", "--no-cache-dir", "--target", folder]
+        install = [
+            "install",
+            "-q",
+            "--no-deps",
+            "--no-compile",
+            "--no-cache-dir",
+            "--target",
+            folder,
+        ]
         subprocess.run([python, "-m", "pip", *install, f"jaxlib=={version}"], check=True)
         with closing(Oracle(python, PYTHONPATH=folder)) as oracle:
             return learn(Jaxlib.at(Path(folder, "jaxlib")), oracle)[0]

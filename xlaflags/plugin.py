@@ -7,6 +7,6 @@ def initialize() -> None:
     import xlaflags.boundary.context  # noqa: F401
 
     if os.environ.get("XLAFLAGS_CONFIG") or os.environ.get("XLAFLAGS_FLAGS"):
-        from xlaflags import api
+        from xlaflags import wiring
 
-        api.stack.install()
+        wiring.install()

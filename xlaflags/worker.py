@@ -58,6 +58,10 @@ class Worker:
                 self.close()
                 return self._call(function, arguments, timeout)
 
+    @property
+    def is_running(self) -> bool:
+        return self._process is not None
+
     def close(self) -> None:
         process, self._process = self._process, None
         if process and self._owner == os.getpid():
@@ -104,7 +108,7 @@ class Worker:
         if process is None or self._owner != os.getpid() or process.poll() is not None:
             process = self._start()
         try:
-            pickle.dump((function, arguments), self._requests, pickle.HIGHEST_PROTOCOL)
+            pickle.dump((os.getcwd(), function, arguments), self._requests, pickle.HIGHEST_PROTOCOL)
             self._requests.flush()
             poller = select.poll()
             poller.register(self._replies, select.POLLIN)
@@ -156,7 +160,8 @@ def serve(request_fd: int, reply_fd: int, lifeline_fd: int) -> None:
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", FlagWarning)
                 try:
-                    function, arguments = pickle.load(requests)
+                    folder, function, arguments = pickle.load(requests)
+                    os.chdir(folder)
                     module, name = function.split(":")
                     result = getattr(import_module(module), name)(*arguments)
                 except Error as problem:

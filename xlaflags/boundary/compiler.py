@@ -12,11 +12,10 @@ from jax._src import compiler, xla_bridge
 from jax._src.interpreters import pxla
 from jaxlib import xla_client
 
-from xlaflags.boundary import context, execution
+from xlaflags.boundary import context, execution, hlo
 from xlaflags.registry import installed
 from xlaflags.registry.protos import Message
 from xlaflags.sources.config import PLATFORM_FAMILIES
-
 
 
 @dataclass
@@ -92,7 +91,7 @@ def compile_and_load(
 ) -> Any:
     message = installed().protos["CompileOptionsProto"].FromString(options.SerializeAsString())
     before = message.SerializeToString(deterministic=True)
-    name = stablehlo.operation.attributes["sym_name"].value
+    name = hlo.name_of(stablehlo)
     platform = PLATFORM_FAMILIES.get(backend.platform, backend.platform)
     compilation = Compilation(name, platform, devices[0].device_kind, stablehlo, message)
     _policy(compilation)
@@ -101,7 +100,9 @@ def compile_and_load(
     if through_cache and compilation.cacheable:
         executable = through_cache(options)
     else:
-        executable = compiler.backend_compile_and_load(backend, stablehlo, devices, options, callbacks)
+        executable = compiler.backend_compile_and_load(
+            backend, stablehlo, devices, options, callbacks
+        )
     watchers = [notify(executable) for notify in compilation.when_compiled]
     execution.watch(executable, [watcher for watcher in watchers if watcher])
     return executable
@@ -147,7 +148,9 @@ def set_by_jax() -> dict[str, Any]:
     JAX's code runs on stand-ins, because real options would make XLA read XLA_FLAGS.
     """
     written = types.SimpleNamespace(xla_disable_hlo_passes="")
-    options = types.SimpleNamespace(executable_build_options=types.SimpleNamespace(debug_options=written))
+    options = types.SimpleNamespace(
+        executable_build_options=types.SimpleNamespace(debug_options=written)
+    )
     client = types.SimpleNamespace(**{**vars(xla_client), "CompileOptions": lambda: options})
     original = compiler.get_compile_options
     names = {**original.__globals__, "xc": client}

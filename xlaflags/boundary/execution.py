@@ -26,6 +26,14 @@ class _Watchers(list[Watcher]):
 _watchers: weakref.WeakValueDictionary[int, _Watchers] = weakref.WeakValueDictionary()
 
 
+def plain(value: Any) -> Any:
+    """A random key as the integers that XLA sees."""
+    is_key = isinstance(value, jax.Array) and jax.dtypes.issubdtype(
+        value.dtype, jax.dtypes.prng_key
+    )
+    return jax.random.key_data(value) if is_key else value
+
+
 def watch(executable: Any, watchers: Sequence[Watcher]) -> None:
     if watchers:
         _watchers[id(executable)] = held = _Watchers(watchers)

@@ -51,7 +51,9 @@ class DebugOptions:
                 earlier.then(setting, as_xla_repeats=True) if earlier else setting
             )
         # NaN is not equal to itself, but its text is.
-        identity = ((s.flag.name, s.value if s.value == s.value else "nan") for s in merged.values())
+        identity = (
+            (s.flag.name, s.value if s.value == s.value else "nan") for s in merged.values()
+        )
         object.__setattr__(self, "_settings", merged)
         object.__setattr__(self, "_identity", frozenset(identity))
 
@@ -150,7 +152,10 @@ class DebugOptions:
 
     def to_records(self) -> list[Any]:
         """A lossless form in plain lists, which keeps origins, for another process."""
-        return [[s.flag.name, s.value if not isinstance(s.value, Change) else list(s.value), s.origin] for s in self.settings]
+        return [
+            [s.flag.name, s.value if not isinstance(s.value, Change) else list(s.value), s.origin]
+            for s in self.settings
+        ]
 
     @classmethod
     def from_records(cls, records: Iterable[Any]) -> "DebugOptions":

@@ -3,12 +3,12 @@
 Every way in ends here, so a flag means the same in a string, a keyword and a config file.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from xlaflags.options import values
 from xlaflags.options.findings import Finding, Kind, shown
-from xlaflags.options.setting import Setting, frozen
+from xlaflags.options.setting import Setting
 from xlaflags.options.values import BadValue
 from xlaflags.registry import Flag, Registry, history
 from xlaflags.registry.catalogue import data
@@ -145,7 +145,9 @@ def _migrated(
         errors += [finding for finding in outcome.findings if finding.level == "error"]
     # Several old flags may each stand for one item of a list that a repeat would replace.
     shared = [s for s in settings if s.flag.kind == "enum_list" and s.flag.combine == "replace"]
-    settings = [s._replace(value=s.value._replace(clear=False)) if s in shared else s for s in settings]
+    settings = [
+        s._replace(value=s.value._replace(clear=False)) if s in shared else s for s in settings
+    ]
     replacement = " ".join(map(values.spell, settings))
     action = f"It was read as {replacement}." if settings else "It is left out; delete it."
     guessed = settings and (migration.get("inferred") or shared)
@@ -167,16 +169,3 @@ def _successors(name: str, text: str, registry: Registry, hops: int = 3) -> list
         for successor, value in pairs
         for found in _successors(successor, value.replace("{value}", text), registry, hops - 1)
     ]
-
-
-def unmet_needs(settings: Sequence[Setting]) -> list[Finding]:
-    """The flags that do nothing because another flag is not set."""
-    active = {s.flag.name: s for s in settings if s.plain != frozen(s.flag.default)}
-    findings = []
-    for name, setting in active.items():
-        needs = data("curated")["needs"].get(name, ())
-        if needs and not any(need in active for need in needs):
-            message = f"--{name} does nothing without --{needs[0]}. Set that too, or delete it."
-            finding = Finding("needs_flag", name, message, suggestion=needs[0])
-            findings.append(finding._replace(value=setting.plain, origin=setting.origin))
-    return findings

@@ -124,7 +124,9 @@ def _read_edit(flag: Flag, text: str) -> Change | None:
 def _choice(flag: Flag, word: str) -> str | None:
     words = flag.words or {choice: choice for choice in flag.choices}
     for choice, spelling in words.items():
-        if word == spelling or (flag.any_case and word.isascii() and word.lower() == spelling.lower()):
+        if word == spelling or (
+            flag.any_case and word.isascii() and word.lower() == spelling.lower()
+        ):
             return choice
     return None
 
@@ -159,7 +161,9 @@ def _read_leniently(flag: Flag, text: str) -> Any:
     """For a release that is not installed, and so cannot be asked: refuse only what is surely bad."""
     items = text.split(",") if flag.splits else [text]
     match flag.kind:
-        case "float" if re.fullmatch(r"(?i)\s*[+-]?(nan|inf|(\d+\.?\d*|\.\d+)(e[+-]?\d+)?)\s*", text):
+        case "float" if re.fullmatch(
+            r"(?i)\s*[+-]?(nan|inf|(\d+\.?\d*|\.\d+)(e[+-]?\d+)?)\s*", text
+        ):
             return float(text)
         case "list" | "custom":
             return Change(tuple(items))
@@ -180,7 +184,9 @@ def loose_choice(flag: Flag, word: str) -> str | None:
 
     prefix = _shared_prefix(flag)
     for choice in flag.choices:
-        if bare(word) in map(bare, (choice, choice.removeprefix(prefix), flag.words.get(choice, choice))):
+        if bare(word) in map(
+            bare, (choice, choice.removeprefix(prefix), flag.words.get(choice, choice))
+        ):
             return choice
     return None
 
@@ -226,7 +232,9 @@ def texts(setting: Setting) -> list[str]:
         return [",".join(items)] if items else []
     items = [flag.words.get(item, item) for item in value.add]
     if flag.combine == "edit" and not value.clear:
-        items = [f"-{flag.words.get(item, item)}" for item in value.remove] + [f"+{i}" for i in items]
+        items = [f"-{flag.words.get(item, item)}" for item in value.remove] + [
+            f"+{i}" for i in items
+        ]
     elif not items and flag.combine != "append" and (flag.default or flag.combine == "edit"):
         return [""]
     if flag.kind == "custom" or not flag.splits:

@@ -84,6 +84,11 @@ class InstalledRegistry(Registry):
         (answer,) = self._oracle.ask([text])
         return self.protos.debug_options(answer) if isinstance(answer, bytes) else None
 
+    def close(self) -> None:
+        """End the process that `ask` may have started."""
+        if "_oracle" in vars(self):
+            self._oracle.close()
+
     @functools.cached_property
     def _oracle(self) -> "Oracle":
         from xlaflags.registry.oracle import Oracle

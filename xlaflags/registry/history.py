@@ -65,3 +65,15 @@ def learnt(release: str) -> list[Flag]:
     so_far = set(releases()[: releases().index(release) + 1])
     lives = ([flag for since, flag in timeline(name) if since in so_far] for name in names())
     return [life[-1] for life in lives if life and life[-1]]
+
+
+def difference(old: Flag, new: Flag) -> str:
+    """What a user would notice between two releases' versions of a flag, if anything."""
+    if old.inert != new.inert:
+        return "does nothing from here on" if new.inert else "acts again"
+    notes = []
+    if old.default != new.default:
+        notes.append(f"default {json.dumps(old.default)} became {json.dumps(new.default)}")
+    if gone := [choice for choice in old.choices if choice not in new.choices]:
+        notes.append(f"no longer takes {', '.join(gone)}")
+    return "; ".join(notes)

@@ -170,7 +170,9 @@ class _Learner:
 
     def _scalar(self, flag: Flag) -> Study:
         if flag.kind == "string":
-            return flag._replace(picky=_field((yield ["", _AWKWARD_TEXT]), flag) != _AWKWARD_TEXT[1:-1])
+            return flag._replace(
+                picky=_field((yield ["", _AWKWARD_TEXT]), flag) != _AWKWARD_TEXT[1:-1]
+            )
         edges = ["0", "-7", "7", str(2**31 - 1)] if flag.kind == "int" else ["0", "-7", "7.5"]
         if flag.bits == 64 and _field((yield [*edges, str(2**62)]), flag) == 2**62:
             return flag

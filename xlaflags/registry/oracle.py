@@ -18,7 +18,9 @@ Answer = bytes | str
 
 class Oracle:
     def __init__(self, python: str = sys.executable, **environment: str) -> None:
-        single_threaded = {"OPENBLAS_NUM_THREADS": "1"}  # A process with threads cannot fork safely.
+        single_threaded = {
+            "OPENBLAS_NUM_THREADS": "1"
+        }  # A process with threads cannot fork safely.
         inherited = {k: v for k, v in bare_environment().items() if not k.startswith("TF_CPP_")}
         self._worker = Worker(inherited | single_threaded | environment, python=python)
 

@@ -10,16 +10,18 @@ from xlaflags.boundary import compiler, context, hosts
 from xlaflags.boundary.compiler import Compilation
 from xlaflags.errors import FlagWarning, warn
 from xlaflags.options import DebugOptions, export
+from xlaflags.options.findings import report
+from xlaflags.options.relations import conflicts
 from xlaflags.registry import installed
 from xlaflags.registry.protos import Message
 from xlaflags.scopes import folders
 from xlaflags.scopes.process import Process
 from xlaflags.scopes.state import Root
-from xlaflags.sources.config import Config, Rule
+from xlaflags.sources.config import Rule
 
 
 class Services(Protocol):
-    """Carries out the service flags. They live on a higher floor, which `api` plugs in here."""
+    """Carries out the service flags. They live on a higher floor, which `wiring` plugs in here."""
 
     def compiling(self, compilation: Compilation, options: DebugOptions) -> None: ...
 
@@ -32,23 +34,18 @@ used_rules: set[str] = set()
 """The origins of the rules that have matched a module."""
 
 
-def layers(config: Config, module: str | None, platform: str, above: DebugOptions) -> DebugOptions:
-    options = config.general(platform)
-    for rule in config.rules:
-        if module is not None and rule.matches(module, platform):
-            options |= rule.options
-    return options | above
-
-
 def apply(compilation: Compilation, root: Root) -> None:
     key, config = context.value(), root.process.config
     options = root.first.options if key is None else key.options
     if key is None or key.uses_config:
-        options = layers(config, compilation.name, compilation.platform, options)
+        options = config.for_module(compilation.name, compilation.platform) | options
         for rule in config.rules:
-            if rule.origin not in used_rules and rule.matches(compilation.name, compilation.platform):
+            if rule.origin not in used_rules and rule.matches(
+                compilation.name, compilation.platform
+            ):
                 used_rules.add(rule.origin)
                 _warn_if_measured_elsewhere(rule, compilation.device_kind)
+    report(conflicts(options.settings))
     if is_diagnostic(options):
         index, count = hosts.position()
         options = folders.for_process(options, index) if count > 1 else options
@@ -70,7 +67,9 @@ _xla_reading: Callable[[], Message] = functools.cache(compiler.flags_read_by_xla
 
 
 def read_by_xla() -> DebugOptions:
-    return DebugOptions.of(export.settings_between(installed().defaults(), _xla_reading(), "XLA_FLAGS"))
+    return DebugOptions.of(
+        export.settings_between(installed().defaults(), _xla_reading(), "XLA_FLAGS")
+    )
 
 
 def _warn_if_measured_elsewhere(rule: Rule, device_kind: str) -> None:
@@ -78,7 +77,9 @@ def _warn_if_measured_elsewhere(rule: Rule, device_kind: str) -> None:
     if rule.measured_on not in (None, here):
         message = "these flags were tuned for jaxlib {} on {}, but this is jaxlib {} on {}."
         advice = " They still apply; run `xlaflags tune` again to check that they still help."
-        warn(FlagWarning(message.format(*rule.measured_on or (), *here) + advice, origin=rule.origin))
+        warn(
+            FlagWarning(message.format(*rule.measured_on or (), *here) + advice, origin=rule.origin)
+        )
 
 
 def finish_job(process: Process) -> None:

@@ -60,14 +60,12 @@ class Process(NamedTuple):
         options = self.startup.without(*self.options) | self.options
         as_given = os.environ.get("XLA_FLAGS", "")
         items = text.read_variable(as_given, "XLA_FLAGS", installed())
-        for name, value in environment.variables(options).items():
-            is_sound = name == "XLA_FLAGS" and not any(item.findings for item in items)
-            if is_sound and value == str(text.options_of(items)):
-                continue  # Keep the user's own spelling, or file name.
-            if value:
-                os.environ[name] = value
-            else:
-                os.environ.pop(name, None)
+        changes = environment.variables(options)
+        if not any(item.findings for item in items) and changes["XLA_FLAGS"] == str(
+            text.options_of(items)
+        ):
+            del changes["XLA_FLAGS"]  # Keep the user's own spelling, or file name.
+        environment.update(changes)
         return self.seen()
 
 
@@ -85,7 +83,9 @@ def refuse_startup_change(wanted: DebugOptions, present: DebugOptions, reason: s
     for setting in wanted.settings:
         name = setting.flag.name
         if setting.flag.startup and setting.plain != getattr(present, name):
-            raise FlagError(f"--{name} {reason}", flag=name, value=setting.plain, origin=setting.origin)
+            raise FlagError(
+                f"--{name} {reason}", flag=name, value=setting.plain, origin=setting.origin
+            )
 
 
 def _as_xla_read_them() -> DebugOptions:
@@ -102,7 +102,9 @@ def _as_xla_read_them() -> DebugOptions:
 
 
 def warn_of_late_edit(actual: DebugOptions, given: DebugOptions | None = None) -> None:
-    lost = [s for s in (given or DebugOptions()).settings if s.plain != getattr(actual, s.flag.name)]
+    lost = [
+        s for s in (given or DebugOptions()).settings if s.plain != getattr(actual, s.flag.name)
+    ]
     example = f", such as {values.spell(lost[0])}" if lost else ""
     message = (
         f"XLA read this variable once, at start-up, and ignores what it now says{example}. "

@@ -10,7 +10,7 @@ from xlaflags.options import DebugOptions, Finding
 from xlaflags.options.findings import report, shown
 from xlaflags.options.settle import settle_all
 from xlaflags.registry import installed
-from xlaflags.scopes import hosts, policy, stack
+from xlaflags.scopes import hosts, stack
 from xlaflags.scopes.scope import Scope
 from xlaflags.scopes.state import set_by_jax
 from xlaflags.sources.config import Config
@@ -66,7 +66,7 @@ def current(module: str | None = None) -> DebugOptions:
     # Asking for the platform starts the backend, so ask only if it matters.
     matters = config.platforms or (module and config.rules)
     platform = jax.default_backend() if matters else ""
-    return set_by_jax() | policy.layers(config, module, platform, state.options)
+    return set_by_jax() | config.for_module(module, platform) | state.options
 
 
 def verify_hosts(timeout: float = 300) -> None:
@@ -100,7 +100,9 @@ def _scope(
 _remembered = functools.lru_cache(1024, typed=True)(_scope)
 
 
-def _with_unhashable_values(isolates: bool, options: Options, flags: Any) -> tuple[Scope, list[Finding]]:
+def _with_unhashable_values(
+    isolates: bool, options: Options, flags: Any
+) -> tuple[Scope, list[Finding]]:
     for name, value in flags.items():
         if type(value) is list:
             flags[name] = tuple(value)

@@ -33,7 +33,9 @@ class Scope:
     # Entering and leaving are on users' hot paths, so the usual case makes no further calls.
     def __enter__(self) -> None:
         code = _getframe(1).f_code
-        if (code.co_flags & MAY_SUSPEND or code.co_name in WRAPPERS) and block_suspends(_getframe(1)):
+        if (code.co_flags & MAY_SUSPEND or code.co_name in WRAPPERS) and block_suspends(
+            _getframe(1)
+        ):
             raise FlagError(
                 "this `with` block holds an await, during which other tasks would run under its "
                 "flags. Use the decorator instead: @xlaflags.override(...) on an async def."

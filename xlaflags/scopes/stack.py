@@ -1,16 +1,17 @@
 """Keeps each thread's stack of scopes, and the process's flags beneath them, up to date."""
 
 import atexit
+import contextlib
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from xlaflags.boundary import compiler, context
 from xlaflags.errors import FlagError
 from xlaflags.options import DebugOptions
 from xlaflags.scopes import folders, hosts, policy
 from xlaflags.scopes.process import LATE, Process, refuse_startup_change, warn_of_late_edit
-from xlaflags.scopes.state import Layer, Root, State, graph_flags_for_generators
+from xlaflags.scopes.state import Key, Layer, Root, State, graph_flags_for_generators
 
 
 class _Thread(threading.local):
@@ -117,6 +118,18 @@ def _layered(beneath: State, layer: Layer) -> State:
 
 
 remembered: Callable[[State, Layer], State] = functools.lru_cache(1024)(_layered)
+
+
+@contextlib.contextmanager
+def uncached() -> Iterator[None]:
+    """The same flags under a key of their own, so that JAX's in-memory caches all miss."""
+    state = top()
+    key = state.key or Key(state.root.first.options, uses_config=True)
+    context.set_for_thread(Key(key.options, key.uses_config))
+    try:
+        yield
+    finally:
+        restack(layers())
 
 
 def inside_a_transformation(what: str) -> str:

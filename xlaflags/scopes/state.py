@@ -55,7 +55,9 @@ class State:
 
     __slots__ = ("generator", "key", "layer", "options", "root", "scoped", "volatile")
 
-    def __init__(self, root: Root, layer: Layer | None, scoped: DebugOptions, generator: bool) -> None:
+    def __init__(
+        self, root: Root, layer: Layer | None, scoped: DebugOptions, generator: bool
+    ) -> None:
         self.root, self.layer, self.scoped, self.generator = root, layer, scoped, generator
         process = root.process
         base = _generator_base(process) if generator else process.options

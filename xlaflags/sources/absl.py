@@ -23,7 +23,11 @@ class _XlaFlag(flags.Flag[Any]):
         super().__init__(parser, serializer, flag.name, None, help_text, boolean=is_boolean(flag))
         self.default = self.value = getattr(DebugOptions(), flag.name, None)
         shown = isinstance(self.default, bool | int | float | str)
-        self.default_as_str = repr(str(self.default).lower() if self.boolean else str(self.default)) if shown else None
+        self.default_as_str = (
+            repr(str(self.default).lower() if self.boolean else str(self.default))
+            if shown
+            else None
+        )
         self._apply = apply
         self._given: list[Setting] = []
 

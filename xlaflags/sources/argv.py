@@ -61,7 +61,9 @@ def _split(argv: Iterable[str], origin: str, all_flags: bool) -> tuple[DebugOpti
             elif pending[-1].lower() in ("true", "false"):
                 meant = f"--{name}={pending.pop()}"
                 message = f"--{name} takes no value after a space. Write {meant}."
-                findings.append(Finding("bad_value", name, message, "error", False, meant, None, origin))
+                findings.append(
+                    Finding("bad_value", name, message, "error", False, meant, None, origin)
+                )
         outcome = settle(name, Spelt(value), origin, registry)
         settings += outcome.settings
         findings += outcome.findings

@@ -30,9 +30,13 @@ class Config(NamedTuple):
     rules: tuple[Rule, ...] = ()
     verify_hosts: bool = False
 
-    def general(self, platform: str) -> DebugOptions:
-        """What every module on this platform gets."""
-        return self.flags | self.platforms.get(platform, DebugOptions())
+    def for_module(self, module: str | None, platform: str) -> DebugOptions:
+        """With no module, what every module on this platform gets."""
+        options = self.flags | self.platforms.get(platform, DebugOptions())
+        for rule in self.rules:
+            if module is not None and rule.matches(module, platform):
+                options |= rule.options
+        return options
 
     def conditional(self) -> Iterator[DebugOptions]:
         """The sections that only some modules get."""

@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Mapping
 
 from xlaflags.errors import FlagError
 from xlaflags.options import DebugOptions, values
@@ -13,27 +12,32 @@ CARRIED = "XLAFLAGS_FLAGS"
 """Holds, as JSON, the flags that XLA cannot take or does not carry out."""
 
 
-def read(environment: Mapping[str, str] = os.environ) -> DebugOptions:
-    return parse(environment.get("XLA_FLAGS", ""), origin="XLA_FLAGS") | carried(environment)
+def read() -> DebugOptions:
+    return parse(os.environ.get("XLA_FLAGS", ""), origin="XLA_FLAGS") | carried()
 
 
-def carried(environment: Mapping[str, str] = os.environ) -> DebugOptions:
-    if not (text := environment.get(CARRIED)):
+def carried() -> DebugOptions:
+    if not (text := os.environ.get(CARRIED)):
         return DebugOptions()
     try:
         return DebugOptions.from_records(json.loads(text))
     except (ValueError, TypeError, LookupError) as problem:
-        message = f"this variable is written by `xlaflags exec` and is not valid ({problem}). Unset it."
+        message = (
+            f"this variable is written by `xlaflags exec` and is not valid ({problem}). Unset it."
+        )
         raise FlagError(message, origin=CARRIED) from None
 
 
-def variables(options: DebugOptions, environment: Mapping[str, str] = os.environ) -> dict[str, str]:
-    """The variables under which a new process gets these flags, in place of the present ones."""
+def variables(options: DebugOptions, carry_all: bool = False) -> dict[str, str]:
+    """The variables under which a new process gets these flags, in place of the present ones.
+
+    With `carry_all`, they keep their origins and outrank later edits of XLA_FLAGS.
+    """
     for_xla, for_us, result = [], [], {}
     for setting in options.settings:
         flag = setting.flag
         if flag.variable not in ("XLA_FLAGS", None):
-            present = result.get(flag.variable, environment.get(flag.variable, "")).split(" ")
+            present = result.get(flag.variable, os.environ.get(flag.variable, "")).split(" ")
             others = [word for word in present if word and word.split("=")[0] != f"--{flag.name}"]
             result[flag.variable] = " ".join([*others, values.spell(setting)])
             continue
@@ -42,14 +46,25 @@ def variables(options: DebugOptions, environment: Mapping[str, str] = os.environ
         clears = flag.combine in ("append", "merge") and setting.value.clear
         if takeable:
             for_xla.append(setting)
-        if flag.service or clears or not takeable:
+        if carry_all or flag.service or clears or not takeable:
             for_us.append(setting)
     records = json.dumps(DebugOptions.of(for_us).to_records()) if for_us else ""
     return result | {"XLA_FLAGS": str(DebugOptions.of(for_xla)), CARRIED: records}
 
 
-def for_child(options: DebugOptions, config: str | None = None) -> dict[str, str]:
+def update(changes: dict[str, str]) -> None:
+    """Set these variables in this process; an empty one is unset."""
+    for name, value in changes.items():
+        if value:
+            os.environ[name] = value
+        else:
+            os.environ.pop(name, None)
+
+
+def for_child(
+    options: DebugOptions, config: str | None = None, carry_all: bool = False
+) -> dict[str, str]:
     """A whole environment for a child process that is to run under these flags."""
-    changes = variables(options) | {CONFIG: os.path.abspath(config) if config else ""}
+    changes = variables(options, carry_all) | {CONFIG: os.path.abspath(config) if config else ""}
     kept = {name: value for name, value in os.environ.items() if name not in changes}
     return kept | {name: value for name, value in changes.items() if value}

@@ -65,7 +65,9 @@ def read_variable(value: str, origin: str, registry: Registry) -> list[Item]:
         text = files.decode(content, value, FlagError)
     except FlagError as problem:
         message = f"{problem} XLA takes a value that does not start with -- for a file name."
-        return [Item(0, len(value), (), [Finding("unreadable", None, message, "error", origin=origin)])]
+        return [
+            Item(0, len(value), (), [Finding("unreadable", None, message, "error", origin=origin)])
+        ]
     mark = "\ufeff" if content.startswith("\ufeff".encode()) else ""  # XLA stops at one.
     return read(mark + text, value, registry, numbered=True)
 
@@ -85,7 +87,9 @@ def read(
     """With `numbered`, origins are `origin:line`."""
     if len(text) > MAX_BYTES:
         message = f"the flags are longer than the limit of {MAX_BYTES >> 20} MiB."
-        return [Item(0, len(text), (), [Finding("unreadable", None, message, "error", origin=origin)])]
+        return [
+            Item(0, len(text), (), [Finding("unreadable", None, message, "error", origin=origin)])
+        ]
     tokens = list(_joined(list(tokenize(text, registry.flags)), text, registry))
     flags_left = [t.name for t, _ in reversed(tokens) if t.kind == "flag" and UNKNOWN not in t.name]
     items, line, counted, stopped = [], 1, 0, False
@@ -97,11 +101,13 @@ def read(
         if token.kind == "flag" and UNKNOWN not in token.name:
             flags_left.pop()
             settings, about_flag = settle(token.name, Spelt(token.value), place, registry)
-            findings = [*_slips(token), *findings, *about_flag, *_misplaced(token, settings)]
+            findings = [*slips(token), *findings, *about_flag, *_misplaced(token, settings)]
         elif token.kind != "flag" and (stop := _stop(token, text, flags_left, stopped)):
             if whole_variable and not items:
                 stop = stop._replace(message=f"{stop.message} XLA takes it all for a file name.")
-            findings.append(stop._replace(level="advice") if stopped and token.kind != "word" else stop)
+            findings.append(
+                stop._replace(level="advice") if stopped and token.kind != "word" else stop
+            )
             stopped = True
         findings = [f._replace(origin=place, value=f.value or token.value) for f in findings]
         items.append(Item(token.start, token.end, settings, findings, token))
@@ -164,23 +170,36 @@ def _with_words(
         return token, 0, []
     meant = quoted(flag.name, value)
     message = f"XLA stops reading at the space in --{flag.name}; it was read as {meant}."
-    finding = Finding("stops_reading", flag.name, message, certain=not flag.is_path, suggestion=meant)
+    finding = Finding(
+        "stops_reading", flag.name, message, certain=not flag.is_path, suggestion=meant
+    )
     return token._replace(end=words[taken - 1].end, value=value), taken, [finding]
 
 
-def _slips(token: Token) -> Iterator[Finding]:
+def slips(token: Token) -> Iterator[Finding]:
     name = token.name
     for slip in token.slips:
         if slip == "pasted dashes":
-            yield Finding("pasted", name, f"--{name} starts with a pasted dash. Type two hyphens.", certain=True)
+            yield Finding(
+                "pasted",
+                name,
+                f"--{name} starts with a pasted dash. Type two hyphens.",
+                certain=True,
+            )
         elif slip == "pasted quotes":
-            yield Finding("pasted", name, f"--{name} has pasted curly quotes. Type plain ones.", certain=True)
+            yield Finding(
+                "pasted", name, f"--{name} has pasted curly quotes. Type plain ones.", certain=True
+            )
         elif slip == "dashes":
-            yield Finding("spelling", name, f"--{name} needs exactly two hyphens before it.", certain=True)
+            yield Finding(
+                "spelling", name, f"--{name} needs exactly two hyphens before it.", certain=True
+            )
         elif slip == "spaces":
             yield Finding("spelling", name, f"--{name} takes no spaces around its =.", certain=True)
         elif slip == "swallows":
-            message = f"XLA takes the next flag for part of --{name}. Put a plain space between them."
+            message = (
+                f"XLA takes the next flag for part of --{name}. Put a plain space between them."
+            )
             yield Finding("swallowed", name, message, certain=True)
 
 
@@ -207,7 +226,9 @@ def _stop(token: Token, text: str, flags_left: list[str], stopped: bool) -> Find
     more = f" and {len(flags_left) - len(lost)} more" if len(flags_left) > len(lost) else ""
     loss = f", and loses {', '.join(lost)}{more}" if lost and not stopped else ""
     if token.kind == "odd space":
-        message = f"XLA does not take the pasted character U+{ord(written[0]):04X} for a space{loss}."
+        message = (
+            f"XLA does not take the pasted character U+{ord(written[0]):04X} for a space{loss}."
+        )
         return Finding("pasted", None, f"{message} Delete it, or type a plain space.", certain=True)
     verb = "aborts" if written.startswith("-") else "stops reading"
     message = f"XLA {verb} at {shown(written)}, which is not a flag{loss}. Delete it."

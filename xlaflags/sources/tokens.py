@@ -101,7 +101,9 @@ def _quotation(text: str, at: int, end: int) -> re.Match[str] | None:
 def _next_flag(text: str, at: int, end: int, flag_names: Container[str]) -> int | None:
     """Where a real flag starts inside what XLA takes for one value."""
     candidates = _NEXT_FLAG.finditer(text, at + 1, end)
-    return next((found.start() for found in candidates if (found[1] or found[2]) in flag_names), None)
+    return next(
+        (found.start() for found in candidates if (found[1] or found[2]) in flag_names), None
+    )
 
 
 def _skip(pattern: re.Pattern[str], text: str, at: int, end: int) -> int:

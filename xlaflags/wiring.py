@@ -1,14 +1,36 @@
-"""The functions that act on JAX, wired to the floors above the scopes."""
+"""The scope functions, wired to the service flags, which live a floor above them.
+
+Higher floors take the scope functions from here.
+"""
 
 from typing import TYPE_CHECKING
 
-from xlaflags.scopes import policy, stack
-from xlaflags.scopes.public import configure, current, isolated, override, verify_hosts
+from xlaflags.scopes import policy
+from xlaflags.scopes.public import (
+    Options,
+    as_options,
+    configure,
+    current,
+    isolated,
+    override,
+    verify_hosts,
+)
+from xlaflags.scopes.stack import install
 
 if TYPE_CHECKING:
     from absl.flags import FlagValues
 
-__all__ = ["configure", "current", "define_absl_flags", "isolated", "override", "verify_hosts"]
+__all__ = [
+    "Options",
+    "as_options",
+    "configure",
+    "current",
+    "define_absl_flags",
+    "install",
+    "isolated",
+    "override",
+    "verify_hosts",
+]
 
 
 def _services() -> policy.Services:
@@ -27,5 +49,5 @@ def define_absl_flags(flag_values: "FlagValues | None" = None) -> None:
     """
     from xlaflags.sources import absl
 
-    stack.install()
+    install()
     absl.define(configure, flag_values)

@@ -1,0 +1,5 @@
+import sys
+
+from xlaflags.cli import main
+
+sys.exit(main())

@@ -1,0 +1,114 @@
+"""XLA's and MLIR's parsers, printers and converters. Needs jaxlib but not jax.
+
+On bad input these may abort the process, so users' text reaches them only in a worker.
+"""
+
+import contextlib
+import functools
+import io
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from jaxlib import _hlo, _jax
+from jaxlib.mlir import ir
+
+from xlaflags.errors import ModuleError
+
+XlaError = _jax.JaxRuntimeError
+
+
+def plain_message(error: Exception) -> str:
+    """XLA's message, less its status code, stack trace and dump of the whole module."""
+    text = re.sub(r"^[A-Z_]{7,}: |<unknown>:0: |Syntax error when.*\n", "", str(error))
+    text = re.split(r"\n[^\n]*(?:note: see current|=== Source Location|Stack trace)|\n\s+@ ", text)[
+        0
+    ]
+    return "\n".join(line[:300] for line in text.strip().splitlines()[:6])
+
+
+@contextlib.contextmanager
+def _failing_as(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (XlaError, ir.MLIRError, ValueError) as error:
+        raise ModuleError(f"{what}: {plain_message(error)}") from None
+
+
+def parse_text(text: str) -> bytes:
+    """HLO text to a serialized HloModuleProto."""
+    with _failing_as("not valid HLO"):
+        return _hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto()
+
+
+def reload(module: bytes) -> bytes:
+    """The module as this XLA would write it, which also checks that it is well formed."""
+    with _failing_as("not a valid HLO module"):
+        return _hlo.HloModule.from_serialized_hlo_module_proto(
+            module
+        ).as_serialized_hlo_module_proto()
+
+
+def to_text(module: bytes) -> str:
+    """HLO text with every constant in full."""
+    options = _hlo.HloPrintOptions()
+    options.print_large_constants = True
+    return _hlo.HloModule.from_serialized_hlo_module_proto(module).to_string(options)
+
+
+@functools.cache
+def _dialects() -> Any:
+    from jaxlib.mlir._mlir_libs import _jax_mlir_ext
+
+    registry = ir.DialectRegistry()
+    _jax_mlir_ext.register_dialects(registry)
+    return registry
+
+
+def parse_mlir(source: str | bytes) -> Any:
+    """A verified MLIR module, from text or bytecode."""
+    from jaxlib.mlir.dialects import chlo, mhlo, sdy, stablehlo
+
+    context = ir.Context()
+    context.enable_multithreading(False)
+    context.append_dialect_registry(_dialects())
+    for register in (sdy, chlo, stablehlo):
+        register.register_dialect(context)
+    mhlo.register_mhlo_dialect(context)
+    with _failing_as("the module does not verify"):
+        if "vhlo" in source if isinstance(source, str) else b"vhlo" in source[:200]:
+            data = source.encode() if isinstance(source, str) else source
+            return _jax.mlir.deserialize_portable_artifact(data, context)
+        return ir.Module.parse(source, context)
+
+
+def to_stablehlo(module: bytes) -> bytes:
+    """A serialized HloModuleProto to StableHLO bytecode."""
+    with _failing_as("the module does not verify"):
+        return _jax.mlir.hlo_to_stablehlo(module)
+
+
+def from_stablehlo(module: Any) -> bytes:
+    """An MLIR module to a serialized HloModuleProto."""
+    bytecode = io.BytesIO()
+    module.operation.write_bytecode(bytecode)
+    with _failing_as("XLA cannot take this StableHLO"):
+        computation = _jax.mlir.mlir_module_to_xla_computation(bytecode.getvalue(), False, False)
+    return computation.as_serialized_hlo_module_proto()
+
+
+def name_of(module: Any) -> str:
+    return str(module.operation.attributes["sym_name"].value)
+
+
+def device_counts(module: Any) -> tuple[int, int]:
+    """The replicas and partitions that an MLIR module declares."""
+    attributes = module.operation.attributes
+    names = ("mhlo.num_replicas", "mhlo.num_partitions")
+    replicas, partitions = (attributes[name].value if name in attributes else 1 for name in names)
+    return replicas, partitions
+
+
+def kept_arguments(lowered: Any) -> list[int]:
+    """Which of a lowered function's flattened arguments its module takes: JAX drops unused ones."""
+    return sorted(lowered._lowering.compile_args["kept_var_idx"])

@@ -1,0 +1,110 @@
+"""Compiling and executing a bare StableHLO module, and tracing executions."""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax._src import compiler as jax_compiler
+from jax._src import profiler
+from jax._src.lib import _profiler
+from jaxlib import xla_client
+
+from xlaflags.boundary import compiler, hlo
+from xlaflags.errors import RunError
+
+STUB_MARK = "xlaflags.stub"
+_swap_lock = threading.Lock()
+
+
+def compile_module(stablehlo: bytes, devices: np.ndarray[Any, Any], shardy: bool) -> Any:
+    """Compile for a replicas x partitions array of devices, under the flags in effect."""
+    backend = devices.flat[0].client
+    if b"lapack_" in stablehlo or b"blas_" in stablehlo:
+        load_lapack()
+    options = jax_compiler.get_compile_options(*devices.shape, devices, backend=backend)
+    options.executable_build_options.use_shardy_partitioner = shardy
+    options.executable_build_options.allow_spmd_sharding_propagation_to_output = [devices.size > 1]
+    device_list = xla_client.DeviceList(tuple(devices.flat))
+    return compiler.compile_and_load(backend, hlo.parse_mlir(stablehlo), device_list, options)
+
+
+@functools.cache
+def load_lapack() -> None:
+    """JAX does this as it lowers such a call. Without it, executing one crashes."""
+    from jaxlib.cpu import _lapack
+
+    _lapack.initialize()
+
+
+@contextlib.contextmanager
+def replacing_stub(module: bytes) -> Iterator[None]:
+    """On CPU, a module marked as a stub becomes this optimized one once the passes have run."""
+    from jax.extend import xla
+
+    def replace(compiling: bytes) -> bytes | None:
+        return module if STUB_MARK.encode() in compiling else None
+
+    where: dict[str, Any] = {"stage": xla.PipelineStage.POST_SCHEDULER, "platforms": "cpu"}
+    load_lapack()
+    with _swap_lock:
+        xla.register_hlo_module_transformation(replace, name=STUB_MARK, **where)
+        try:
+            yield
+        finally:
+            xla.clear_hlo_module_transformation(STUB_MARK, **where)
+
+
+def execute(
+    executable: Any, arguments: Sequence[jax.Array], has_results: bool
+) -> list[list[jax.Array]]:
+    """Run to completion. Each result is a list of this process's shards."""
+    results = executable.execute_sharded(arguments, with_tokens=not has_results)
+    outputs: list[list[jax.Array]] = results.disassemble_into_single_device_arrays()
+    if has_results:
+        xla_client.batched_block_until_ready([shard for output in outputs for shard in output])
+    else:
+        results.consume_token().block_until_ready()
+    return outputs
+
+
+def sharding(devices: Sequence[jax.Device], op_sharding: Any = None) -> jax.sharding.Sharding:
+    """XLA's description of a sharding as JAX's. None is replicated."""
+    if len(devices) == 1:
+        return jax.sharding.SingleDeviceSharding(devices[0])
+    described = op_sharding and xla_client.HloSharding.from_proto(op_sharding)
+    if not described or not described.is_tiled():
+        described = xla_client.HloSharding.replicate()
+    made: jax.sharding.Sharding = xla_client.GSPMDSharding(tuple(devices), described)
+    return made
+
+
+def without_static(function: Any, arguments: Sequence[Any]) -> list[Any]:
+    """The arguments of a jitted function that its `Compiled` form takes."""
+    static = getattr(getattr(function, "_jit_info", None), "static_argnums", ())
+    return [
+        a for i, a in enumerate(arguments) if i not in static and i - len(arguments) not in static
+    ]
+
+
+@contextlib.contextmanager
+def tracing() -> Iterator[list[Any]]:
+    """Record XLA's events. The list gets the `jax.profiler.ProfileData` as the block ends."""
+    busy = RunError(
+        "cannot profile while another profiler is running. "
+        "Stop jax.profiler's trace, or turn xla_hlo_profile off."
+    )
+    if profiler._profile_state.profile_session is not None:
+        raise busy
+    options = jax.profiler.ProfileOptions()
+    options.python_tracer_level, options.enable_hlo_proto = 0, False
+    session = _profiler.ProfilerSession(options)
+    recorded: list[Any] = []
+    try:
+        yield recorded
+    finally:
+        with contextlib.suppress(hlo.XlaError):  # Another session had started first.
+            recorded.append(session.stop_and_get_profile_data())

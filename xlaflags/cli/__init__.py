@@ -1,0 +1,107 @@
+"""The command line. Each command is a module with `add_arguments` and `main`."""
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from xlaflags import __version__
+from xlaflags.cli import output
+from xlaflags.errors import Error, FlagError
+
+COMMANDS = {
+    "check": "find flags that are wrong, dead or ignored",
+    "show": "show the flags in effect, and where each came from",
+    "list": "list the flags of the installed jaxlib",
+    "explain": "tell all that is known about one flag",
+    "changes": "tell what a jaxlib upgrade changes",
+    "exec": "run any command under checked, repaired flags",
+    "run": "replay modules on a device",
+    "dumps": "index a dump folder, or show what a pass did",
+    "graph": "draw a module",
+    "compare": "put sets of flags side by side",
+    "tune": "search for faster flags",
+    "bisect": "name the flag or pass that causes a failure",
+}
+_FLAG_STRING_OPTIONS = ("--flags", "--generator-flags", "--try")
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    try:
+        with warnings.catch_warnings():
+            output.show_warnings_plainly()
+            status = _dispatch(arguments)
+        sys.stdout.flush()
+        return status
+    except Error as error:
+        output.say(f"xlaflags: {error}")
+        return 2 if isinstance(error, FlagError | output.UsageError) else 1
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except OSError as error:
+        os.dup2(
+            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
+        )  # Nothing more can be flushed.
+        if isinstance(error, BrokenPipeError):
+            return _PIPE_CLOSED
+        output.say(f"xlaflags: {error}")
+        return 1
+
+
+def _dispatch(arguments: list[str]) -> int:
+    if not arguments or arguments[0] not in COMMANDS:
+        _overview().parse_args(arguments[:1] or ["--help"])
+    name, *arguments = arguments
+    command = import_module(f"xlaflags.cli.{name}")
+    parser = argparse.ArgumentParser(
+        f"xlaflags {name}",
+        description=command.__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    command.add_arguments(parser)
+    namespace = argparse.Namespace()
+    if parser.get_default("takes_command") and "--" in arguments:
+        split = arguments.index("--")
+        arguments, namespace.command = arguments[:split], arguments[split + 1 :]
+    if parser.get_default("takes_flags"):
+        from xlaflags.sources.argv import parse_known_args
+
+        namespace.options, arguments = parse_known_args(_with_values_attached(arguments))
+    elif name in ("explain", "list"):
+        arguments = [word.lstrip("-") if word.startswith("--xla") else word for word in arguments]
+    status: int = command.main(parser.parse_intermixed_args(arguments, namespace))
+    return status
+
+
+def _with_values_attached(arguments: list[str]) -> list[str]:
+    """In `--flags --xla_a`, the second word is a value, not a flag for the command itself."""
+    attached: list[str] = []
+    for word in arguments:
+        if (
+            attached
+            and attached[-1] in _FLAG_STRING_OPTIONS
+            and "xla_" in word
+            and word.startswith("-")
+        ):
+            attached[-1] += f"={word}"
+        else:
+            attached.append(word)
+    return attached
+
+
+def _overview() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "xlaflags",
+        description="Configure, check and debug XLA for JAX.",
+        epilog="Example: xlaflags run dump --module train_step --xla_hlo_profile",
+    )
+    parser.add_argument("--version", action="version", version=f"xlaflags {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    return parser

@@ -1,0 +1,70 @@
+"""Index a dump folder by module and stage, or show what one pass did to a module.
+
+examples:
+  xlaflags dumps dump
+  xlaflags dumps dump --module train_step --diff algsimp
+"""
+
+import argparse
+import os
+from collections import Counter
+from typing import Any
+
+from xlaflags.cli import output
+from xlaflags.diagnostics import dumps, units
+from xlaflags.errors import ModuleError
+from xlaflags.hlo import dump_folder, inputs
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR")
+    parser.add_argument("--module", metavar="REGEX", help="only modules whose name holds a match")
+    parser.add_argument(
+        "--diff", metavar="PASS", help="show what this pass changed, ignoring renumbering"
+    )
+    output.add_json(parser)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    everything = dump_folder.scan(arguments.folder)[0]
+    wanted = inputs.name_filter(arguments.module).search if arguments.module else bool
+    if not (found := [dump for dump in everything if wanted(dump.name)]):
+        names = ", ".join(list(dict.fromkeys(dump.name for dump in everything))[:20])
+        advice = f"It has {names}." if names else "Write some with --xla_dump_to."
+        raise ModuleError(f"{arguments.folder} holds no such module. {advice}")
+    if arguments.diff:
+        touched = [
+            dump for dump in found if any(c.name == arguments.diff for c in dumps.changes(dump))
+        ]
+        diff = "".join(dumps.pass_diff(dump, arguments.diff) for dump in touched or found[:1])
+        output.print_json({"modules": [], "diff": diff}) if arguments.json else print(diff, end="")
+    elif arguments.json:
+        output.print_json({"modules": list(map(dumps.summary, found))})
+    else:
+        print("\n".join(_described(list(map(dumps.summary, found)), arguments.folder)))
+    return 0
+
+
+def _described(summaries: list[dict[str, Any]], folder: str) -> list[str]:
+    rows = [["module", "instructions", "optimized", "memory", "passes", "executions"]]
+    for summary in summaries:
+        counts = {stage["stage"]: stage["instructions"] for stage in summary["stages"]}
+        sizes = [str(counts.get(f"{when}_optimizations") or "-") for when in ("before", "after")]
+        memory = units.size(summary["memory_bytes"]) if summary["memory_bytes"] is not None else "-"
+        numbers = [str(len(summary["passes"]) or "-"), str(summary["executions"] or "-")]
+        rows.append(
+            [summary["stem"].removeprefix(os.path.join(folder, "")), *sizes, memory, *numbers]
+        )
+    header, *lines = units.table(rows, range(1, 6))
+    flags = Counter(summary["flags"] for summary in summaries)
+    usual = flags.most_common(1)[0][0]
+    described = [header]
+    for line, summary in zip(lines, summaries, strict=True):
+        passes = " ".join(
+            name + f"*{count}" * (count > 1) for name, count in Counter(summary["passes"]).items()
+        )
+        described += [line, *[f"    changed by: {passes}"] * bool(passes)]
+        described += [f"    flags: {summary['flags'] or 'not recorded'}"] * (
+            summary["flags"] != usual
+        )
+    return described + [f"flags{' of the others' * (len(flags) > 1)}: {usual}"] * bool(usual)

@@ -1,0 +1,75 @@
+"""Draw a module, as DOT or (with the graphviz extra) SVG.
+
+A module of more than 300 ops is cut down to its costliest, unless --all is given.
+
+examples:
+  xlaflags graph dump --module train_step -o step.svg
+  xlaflags graph module.txt --around dot.12 --radius 2
+"""
+
+import argparse
+
+from xlaflags import files
+from xlaflags.cli import given, modules, output
+from xlaflags.diagnostics import graph
+from xlaflags.hlo import loading
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("path", metavar="PATH", help="a module's file, a dump folder, or - for standard input")
+    add("--module", metavar="REGEX", help="pick the module whose name holds a match")
+    add(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="a .svg or .dot file (default: DOT on standard output)",
+    )
+    add("--around", metavar="OP", help="draw only the neighbourhood of this op")
+    add(
+        "--radius",
+        type=given.positive(int),
+        default=3,
+        metavar="N",
+        help="of that neighbourhood (default: 3)",
+    )
+    add(
+        "--top",
+        type=given.positive(int),
+        metavar="N",
+        help="draw only the N costliest ops and their neighbours",
+    )
+    add("--all", action="store_true", help="draw every op, however many")
+    add("--layouts", "--xla_hlo_graph_layout", action="store_true", help="show layouts")
+    add(
+        "--addresses",
+        "--xla_hlo_graph_addresses",
+        action="store_true",
+        help="show buffer addresses, if the file has them",
+    )
+
+
+def main(arguments: argparse.Namespace) -> int:
+    modules.require_writable(arguments.output)
+    module = loading.load_unverified(arguments.path, arguments.module)
+    assignment = module.to_proto().buffer_assignment
+    if arguments.addresses and not assignment.buffer_allocations:
+        output.say("warning: this file has no addresses. Use an after_optimizations .hlo.pb dump.")
+    dot = graph.to_dot(
+        module.index,
+        around=arguments.around,
+        radius=arguments.radius,
+        top=arguments.top,
+        limit=None if arguments.all else graph.USUAL_LIMIT,
+        layouts=arguments.layouts,
+        addresses=graph.buffer_addresses(module.index, assignment) if arguments.addresses else None,
+    )
+    if arguments.output:
+        files.write(
+            arguments.output,
+            graph.to_svg(dot) if arguments.output.lower().endswith(".svg") else dot,
+        )
+        output.say(f"wrote {arguments.output}")
+    else:
+        print(dot, end="")
+    return 0

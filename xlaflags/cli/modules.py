@@ -1,0 +1,189 @@
+"""What the commands that work on modules share: their inputs, and a worker to run them in."""
+
+import argparse
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from xlaflags import files
+from xlaflags.cli import given, output
+from xlaflags.errors import Error, ModuleError
+from xlaflags.hlo import inputs
+from xlaflags.runner.job import DEFAULT_TIMEOUT, Job
+from xlaflags.scopes import folders
+from xlaflags.sources import environment
+from xlaflags.sources.text import parse
+from xlaflags.worker import Worker, WorkerDied
+
+T = TypeVar("T")
+_REMOTE = "xlaflags.runner.remote"
+
+
+def add_arguments(parser: argparse.ArgumentParser, paths: str = "+") -> None:
+    add = parser.add_argument
+    add(
+        "paths",
+        nargs=paths,
+        metavar="PATH",
+        help="a module's file, a dump folder, or - for standard input",
+    )
+    add("--module", metavar="REGEX", help="only modules whose name holds a match")
+    add("--platform", type=str.lower, help="cpu, gpu or tpu (default: JAX's choice)")
+    add(
+        "--inputs",
+        metavar="FILE.npz",
+        help="real arguments, as arr_0, arr_1, ... with tuples flattened",
+    )
+    add("--seed", type=int, default=0, help="for fake data (default: 0)")
+    add(
+        "--range",
+        dest="wishes",
+        action="append",
+        type=_range,
+        metavar="PARAMETER=LOW:HIGH",
+        help="for one parameter's fake data, by position or name",
+    )
+    add(
+        "--value",
+        dest="wishes",
+        action="append",
+        type=_value,
+        metavar="PARAMETER=NUMBER",
+        help="for every element of one parameter",
+    )
+    add(
+        "--generator-flags",
+        metavar="FLAGS",
+        default="",
+        help="for the programs that make fake data",
+    )
+    add(
+        "--tolerance",
+        type=float,
+        metavar="RATIO",
+        help="for comparing outputs (default: by their dtype)",
+    )
+    add(
+        "--timeout",
+        type=given.positive(float),
+        metavar="SECONDS",
+        help=f"after which work counts as hung (default for a module: {DEFAULT_TIMEOUT:g})",
+    )
+    given.add_flags(parser)
+    output.add_json(parser)
+
+
+def _number(text: str) -> float:
+    return int(text) if text.lstrip("+-").isdigit() else float(text)
+
+
+def _range(text: str) -> tuple[str, tuple[float, float]]:
+    name, ends = text.rsplit("=", 1)
+    low, high = map(_number, ends.split(":"))
+    return name, (low, high)
+
+
+def _value(text: str) -> tuple[str, float]:
+    name, value = text.rsplit("=", 1)
+    return name, _number(value)
+
+
+_range.__name__, _value.__name__ = (
+    "PARAMETER=LOW:HIGH",
+    "PARAMETER=NUMBER",
+)  # For argparse's messages.
+
+
+class Session:
+    """Hands each module to one worker, and turns whatever goes wrong into that module's error."""
+
+    def __init__(self, arguments: argparse.Namespace, *, quiet: bool = False) -> None:
+        """`quiet` leaves out dump flags and XLA's log, which a search would flood."""
+        self.arguments, self.timeout = arguments, arguments.timeout or DEFAULT_TIMEOUT
+        self.config, options = given.read(arguments)
+        generator_options = parse(arguments.generator_flags, origin="--generator-flags")
+        folders.refuse_unwritable(generator_options)
+        try:
+            self._wanted = inputs.name_filter(arguments.module).search if arguments.module else None
+        except ModuleError as problem:
+            raise output.UsageError(f"--module: {problem}") from None
+        self.worker = Worker(
+            environment.for_child(
+                options.only(lambda f: not (quiet and f.is_diagnostic)),
+                self.config.path,
+                carry_all=True,
+            ),
+            stdout=sys.__stderr__.fileno() if arguments.json and sys.__stderr__ else None,
+            on_log=None if quiet else lambda log: output.say(log.rstrip("\n")),
+        )
+        sources = [
+            source for path in arguments.paths for source in inputs.in_path(path, arguments.module)
+        ]
+        wishes = dict(arguments.wishes or ())
+        self.jobs = [
+            Job(s, arguments.inputs, arguments.platform, arguments.seed, wishes, generator_options)
+            for s in sources
+        ]
+        self.failures: list[dict[str, Any]] = []
+        self.entries: list[dict[str, Any]] = []
+
+    def each(
+        self, work: Callable[[Job, Callable[[str], None]], T], blank: dict[str, Any]
+    ) -> Iterator[T]:
+        """The result of `work` on each module. `blank` has the other keys of a failed one's entry."""
+        with self.worker:
+            for number, job in enumerate(self.jobs, 1):
+                source: Any = job.source
+                name = source.name or source.label
+                try:
+                    with output.progress() as show:
+                        show(f"{name} ({number} of {len(self.jobs)})")
+                        if source.format == "unreadable":
+                            raise ModuleError(source.content)
+                        if not source.name:
+                            name = self.worker.call(
+                                f"{_REMOTE}:name_of", source, timeout=self.timeout
+                            )
+                        if self._wanted and not self._wanted(name):
+                            continue
+                        result: Any = work(job, show)
+                except Error as error:
+                    advice = " Raise --timeout if it needs longer." * ("timed out" in str(error))
+                    self._fail(name, source.label, f"{error}{advice and '.'}{advice}", blank)
+                    continue
+                self.entries.append(result.to_dict() | {"source": source.label})
+                yield result
+            if not self.entries:
+                paths = " ".join(self.arguments.paths)
+                self._fail(paths, paths, self._why_nothing(paths), blank)
+            with contextlib.suppress(WorkerDied):
+                if self.worker.is_running:
+                    self.worker.call(f"{_REMOTE}:finish", timeout=self.timeout)
+
+    def finish(self) -> int:
+        if self.arguments.json:
+            output.print_json({"modules": self.entries})
+        return int(any(entry["status"] != "ok" for entry in self.entries))
+
+    def _why_nothing(self, paths: str) -> str:
+        if not self.arguments.module:
+            return f"{paths} holds no module. Dump some with --xla_dump_to."
+        return f"no module in {paths} matches {self.arguments.module!r}. `xlaflags dumps` lists a folder's modules."
+
+    def _fail(self, name: str, label: str, message: str, blank: dict[str, Any]) -> None:
+        entry = blank | {"name": name, "source": label, "status": "error", "message": message}
+        self.entries.append(entry)
+        self.failures.append(entry)
+        if not self.arguments.json:
+            output.say(
+                f"xlaflags: {message}" if label in message else f"xlaflags: {label}: {message}"
+            )
+
+
+def require_writable(*paths: str | None) -> None:
+    try:
+        for path in filter(None, paths):
+            files.require_writable(path)
+    except Error as problem:
+        raise output.UsageError(str(problem)) from None

@@ -1,0 +1,74 @@
+"""Results go to standard output; progress and warnings go to standard error."""
+
+import argparse
+import contextlib
+import io
+import json
+import math
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from xlaflags.errors import Error, FlagWarning
+
+
+class UsageError(Error):
+    """The command line asks for something that cannot be done."""
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def show_warnings_plainly() -> None:
+    said: set[str] = set()
+
+    def show(message: Warning | str, *_: object, **__: object) -> None:
+        if str(message) not in said:
+            said.add(str(message))
+            say(f"warning: {message}")
+
+    warnings.simplefilter("always", FlagWarning)
+    warnings.showwarning = show
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON document")
+
+
+def print_json(document: Any) -> None:
+    print(json.dumps(_finite(document), indent=1))
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no infinity and no NaN."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def note_unverified(names: Sequence[str]) -> None:
+    if unique := list(dict.fromkeys(names)):
+        listed = ", ".join(unique[:4]) + f" and {len(unique) - 4} more" * (len(unique) > 4)
+        say(f"note: not verified, because jaxlib does not know TPU or TensorFlow flags: {listed}")
+
+
+@contextlib.contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """Gives a function that shows what is going on, on a terminal only."""
+    if not sys.stderr.isatty():
+        yield lambda doing: None
+        return
+    from rich.console import Console
+    from rich.live import Live
+    from rich.spinner import Spinner
+    from rich.text import Text
+
+    spinner = Spinner("dots")
+    with Live(spinner, console=Console(stderr=True), transient=True, redirect_stdout=False):
+        yield lambda doing: spinner.update(text=Text(doing, no_wrap=True, overflow="ellipsis"))

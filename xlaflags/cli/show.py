@@ -1,0 +1,84 @@
+"""Show the flags in effect, with where each came from and what it overrode.
+
+example:
+  xlaflags show --config job.toml --module jit_train_step --xla_dump_to=dump
+"""
+
+import argparse
+import os
+from importlib.metadata import entry_points
+from typing import Any
+
+from xlaflags.cli import given, output
+from xlaflags.diagnostics import units
+from xlaflags.options import Setting, export, values
+from xlaflags.registry import installed
+from xlaflags.sources.config import PLATFORM_FAMILIES
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--module", metavar="NAME", help="apply the config file's rules for this module"
+    )
+    parser.add_argument(
+        "--platform", type=str.lower, help="apply this platform's section (default: the likely one)"
+    )
+    parser.add_argument(
+        "--all", action="store_true", help="also show the flags that keep XLA's default"
+    )
+    given.add_flags(parser)
+    output.add_json(parser)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    config, options = given.read(arguments)
+    platform = arguments.platform or _likely_platform()
+    platform = PLATFORM_FAMILIES.get(platform, platform)
+    options = config.for_module(arguments.module, platform) | options
+    entries = [
+        _entry(setting) | {"overrode": list(map(_entry, setting.overrode))}
+        for setting in options.settings
+    ]
+    for name, flag in sorted(installed().flags.items()) if arguments.all else ():
+        if name not in options:
+            entries.append(
+                {
+                    "name": name,
+                    "value": flag.default,
+                    "flag": f"--{name}={flag.default}",
+                    "origin": "default",
+                    "overrode": [],
+                }
+            )
+    if arguments.json:
+        output.print_json({"jaxlib": installed().version, "platform": platform, "flags": entries})
+        return 0
+    rows = []
+    for entry in entries:
+        rows.append([entry["flag"], entry["origin"]])
+        rows += [[f"  over {beneath['flag']}", beneath["origin"]] for beneath in entry["overrode"]]
+    print(
+        "\n".join(units.table(rows))
+        or f"No flags are set: the defaults of jaxlib {installed().version} apply."
+    )
+    if config.rules and not arguments.module:
+        output.say(f"note: {config.path} also has rules; --module NAME applies them.")
+    return 0
+
+
+def _entry(setting: Setting) -> dict[str, Any]:
+    spelt = values.spell(setting) or f"--{setting.flag.name} (cleared)"
+    return {
+        "name": setting.flag.name,
+        "value": export.as_keyword(setting),
+        "flag": spelt,
+        "origin": setting.origin,
+    }
+
+
+def _likely_platform() -> str:
+    """Asking JAX would mean starting it."""
+    if chosen := os.environ.get("JAX_PLATFORMS"):
+        return chosen.split(",")[0].lower()
+    plugins = " ".join(entry.value for entry in entry_points(group="jax_plugins"))
+    return next((family for name, family in PLATFORM_FAMILIES.items() if name in plugins), "cpu")

@@ -1,0 +1,100 @@
+"""xla_dump_executions_to: writes each execution as an HloSnapshot, up to a cap."""
+
+import threading
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from xlaflags import files
+from xlaflags.boundary.execution import Call, plain
+from xlaflags.errors import Error, FlagWarning, warn
+from xlaflags.hlo import literals
+from xlaflags.hlo.index import Index, shape_of
+from xlaflags.hlo.shapes import Shape
+from xlaflags.options import DebugOptions
+from xlaflags.registry import installed
+from xlaflags.registry.protos import Message
+
+_MAX_SNAPSHOT_BYTES = 2**31 - 1
+_written: Counter[str] = Counter()
+"""Bytes, by folder."""
+_lock = threading.Lock()
+
+
+class Recorder:
+    def __init__(self, module: Message, stem: str, options: DebugOptions) -> None:
+        self._module, self._stem, self._options = module, stem, options
+        index = Index(module)
+        self._parameters = [shape_of(parameter) for parameter in index.entry_parameters()]
+        self._output = shape_of(index.root(index.entry))
+        self._size = module.ByteSize() + sum(s.nbytes for s in (*self._parameters, self._output))
+        self._count, self._has_stopped = 0, False
+
+    def __call__(self, call: Call) -> list[Any]:
+        if self._has_stopped or (number := self._reserve()) is None:
+            return call.execute()
+        arguments = call.arguments()
+        if not all(array.is_fully_addressable for array in arguments):
+            self._stop("its arrays are spread over several hosts. Use --xla_dump_computations_to.")
+            return call.execute()
+        snapshot = installed().protos["HloSnapshot"](execution_platform=jax.default_backend())
+        snapshot.hlo.hlo_module.CopyFrom(self._module)
+        # Before the execution, which may overwrite donated arguments.
+        snapshot.arguments.extend(_literals(self._parameters, arguments))
+        outputs = call.execute()
+        if call.outputs_complete:
+            snapshot.result.CopyFrom(_literals([self._output], outputs)[0])
+        try:
+            files.write(
+                f"{self._stem}.execution_{number:04}.snapshot.pb", snapshot.SerializeToString()
+            )
+        except Error as problem:
+            self._stop(str(problem))  # The job's own results matter more than the record of them.
+        return outputs
+
+    def _reserve(self) -> int | None:
+        options, folder = self._options, self._options.xla_dump_executions_to
+        with _lock:
+            if self._count >= options.xla_dump_max_executions:
+                self._stop(
+                    f"the cap of {self._count} was reached. Raise --xla_dump_max_executions for more."
+                )
+            elif _written[folder] + self._size > options.xla_dump_max_executions_mb << 20:
+                cap = options.xla_dump_max_executions_mb
+                self._stop(
+                    f"the cap of {cap} MiB was reached. Raise --xla_dump_max_executions_mb for more."
+                )
+            elif self._size > _MAX_SNAPSHOT_BYTES:
+                self._stop(
+                    "a snapshot cannot hold more than 2 GiB. Use --xla_dump_computations_to."
+                )
+            else:
+                self._count += 1
+                _written[folder] += self._size
+                return self._count - 1
+        return None
+
+    def _stop(self, reason: str) -> None:
+        self._has_stopped = True
+        flag = "xla_dump_executions_to"
+        message = f"no more executions of {self._module.name} are recorded: {reason}"
+        warn(FlagWarning(message, flag=flag, origin=self._options.origin(flag)))
+
+
+def _literals(shapes: Sequence[Shape], values: Sequence[Any]) -> list[Message]:
+    arrays = (np.asarray(plain(value)) for value in values)
+    # JAX passes its tokens apart from the arrays, and the runner passes them as empty ones.
+    wanted = sum(leaf.is_array for shape in shapes for leaf in shape.leaves)
+    has_tokens = len(values) > wanted
+
+    def literal(shape: Shape) -> Message:
+        if shape.is_tuple:
+            return literals.tuple_of([literal(part) for part in shape.tuple_shapes])
+        return literals.from_array(
+            next(arrays) if shape.is_array or has_tokens else np.zeros(0), shape
+        )
+
+    return [literal(shape) for shape in shapes]

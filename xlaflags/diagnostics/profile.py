@@ -1,0 +1,140 @@
+"""A per-op profile: as data, as a table and as a trace."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from xlaflags import files
+from xlaflags.diagnostics import units
+
+
+class Op(NamedTuple):
+    name: str
+    seconds: float
+    """In one run. Ops that overlap share that time, and a loop does not count its body's."""
+    share: float
+    running_share: float
+    calls: float
+    category: str
+    flops_per_second: float | None
+    bytes_per_second: float | None
+    source: str | None
+    members: tuple[str, ...]
+    """The ops that a fusion holds."""
+
+
+class Span(NamedTuple):
+    """One call of an op, in nanoseconds."""
+
+    start: float
+    end: float
+    name: str
+
+
+@dataclass
+class Profile:
+    module: str
+    seconds: float
+    """One run from call to result, as measured while profiling."""
+    ops: list[Op]
+    """The costliest first."""
+    sampled_runs: int
+    runs: int
+    spans: list[Span] = field(default_factory=list, repr=False)
+    """Those of the last sampled run."""
+
+    def __iter__(self) -> Iterator[Op]:
+        return iter(self.ops)
+
+    def __getitem__(self, position: int) -> Op:
+        return self.ops[position]
+
+    @property
+    def unaccounted_seconds(self) -> float:
+        """Time in no op: dispatch, allocation and waking threads."""
+        return max(self.seconds - sum(op.seconds for op in self.ops), 0.0)
+
+    @property
+    def categories(self) -> dict[str, float]:
+        totals: dict[str, float] = {}
+        for op in self.ops:
+            totals[op.category] = totals.get(op.category, 0.0) + op.seconds
+        return dict(sorted(totals.items(), key=lambda entry: -entry[1]))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "module": self.module,
+            "seconds": self.seconds,
+            "unaccounted_seconds": self.unaccounted_seconds,
+            "sampled_runs": self.sampled_runs,
+            "runs": self.runs,
+            "categories": self.categories,
+            "ops": [op._asdict() for op in self.ops],
+        }
+
+    def write_trace(self, path: files.StrPath) -> None:
+        files.write(path, trace([self]))
+
+    def __str__(self) -> str:
+        rows = [
+            [
+                "time",
+                "share",
+                "total",
+                "calls",
+                "FLOP/s",
+                "B/s",
+                "op",
+                "category",
+                "source",
+                "members",
+            ]
+        ]
+        for op in self.ops:
+            members = Counter(member.rstrip("0123456789").rstrip(".") for member in op.members)
+            rows.append(
+                [
+                    units.seconds(op.seconds),
+                    f"{op.share:.1%}",
+                    f"{op.running_share:.1%}",
+                    f"{op.calls:g}",
+                    units.rate(op.flops_per_second),
+                    units.rate(op.bytes_per_second),
+                    op.name,
+                    op.category,
+                    os.path.basename(op.source or ""),
+                    " ".join(name + f"*{count}" * (count > 1) for name, count in members.items()),
+                ]
+            )
+        totals = self.categories | {"unaccounted (in no op)": self.unaccounted_seconds}
+        summary = [
+            [units.seconds(time), f"{time / self.seconds:.1%}", name]
+            for name, time in totals.items()
+        ]
+        title = f"Profile of {self.module}: {units.seconds(self.seconds)} a run ({self.sampled_runs} of {self.runs} runs measured)"
+        return "\n".join(
+            [title, *units.table(rows, range(6)), "", "By category", *units.table(summary, (0, 1))]
+        )
+
+
+def trace(profiles: list[Profile]) -> str:
+    """Chrome's trace format, which Perfetto opens. Overlapping ops go to tracks of their own."""
+    events: list[dict[str, Any]] = []
+    for process, profile in enumerate(profiles, 1):
+        events.append(
+            {"ph": "M", "name": "process_name", "pid": process, "args": {"name": profile.module}}
+        )
+        ops = {op.name: op for op in profile.ops}
+        busy_until: list[float] = []
+        for start, end, name in sorted(profile.spans):
+            track = next(
+                (i for i, until in enumerate(busy_until) if until <= start), len(busy_until)
+            )
+            busy_until[track : track + 1] = [end]
+            timing = {"ts": start / 1000, "dur": (end - start) / 1000, "pid": process, "tid": track}
+            details = {"cat": ops[name].category, "args": {"source": ops[name].source}}
+            events.append({"ph": "X", "name": name, **timing, **details})
+    return json.dumps({"traceEvents": events, "displayTimeUnit": "ns"})

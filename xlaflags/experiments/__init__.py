@@ -1,0 +1,1 @@
+"""compare, tune and bisect: three uses of one trial mechanism."""

@@ -1,0 +1,157 @@
+"""The worker's side of a trial."""
+
+import hashlib
+import random
+import re
+import struct
+import time
+from collections.abc import Sequence
+from statistics import median
+from typing import Any
+
+from xlaflags.boundary import hosts
+from xlaflags.experiments.trials import Build, Setup
+from xlaflags.options import DebugOptions
+from xlaflags.runner import arrays, devices, differences, passes, reference, remote, running
+from xlaflags.runner.job import Job
+from xlaflags.runner.program import Program
+from xlaflags.wiring import current, override
+
+_SAMPLE_SECONDS = 0.004
+"""A short program runs this long for one sample."""
+_PROGRAMS_KEPT = 6
+_SOURCE_DETAILS = re.compile(r', metadata=\{(?:[^"}]|"(?:[^"\\]|\\.)*")*\}|^\d+ .*', re.MULTILINE)
+
+
+class Bench:
+    def __init__(self, token: bytes, job: Job) -> None:
+        self.token, self._subject = token, remote.subject_of(job)
+        self._programs: dict[DebugOptions, Program] = {}
+        self._arguments: dict[str, list[Any]] = {}
+        self._expected: dict[DebugOptions | str, tuple[list[Any], str]] = {}
+        self._floor = differences.precision_floor(self._subject.index)
+
+    def setup(self) -> Setup:
+        subject = self._subject
+        device = subject.device_grid.flat[0]
+        options = subject.replay.module.recorded_options | current(subject.name)
+        kind = hosts.device_name(device.device_kind)
+        return Setup(subject.name, devices.family(device), kind, options, subject.replay.notes)
+
+    def build(
+        self, options: DebugOptions, against: DebugOptions | str | None, tolerance: float | None
+    ) -> Build:
+        program = self._program(options)
+        arguments = self._arguments_of(program)
+        start = time.perf_counter()
+        outputs = program.outputs(arguments)
+        seconds = time.perf_counter() - start
+        agreement = None
+        if against is not None:
+            if against not in self._expected:
+                self._expected[against] = self._outputs_under(against)
+            agreement = differences.compare(
+                outputs, *self._expected[against], self._floor, tolerance
+            )
+        has_nan = any(map(differences.has_nan, outputs))
+        return Build(
+            _fingerprint(program),
+            program.compile_seconds,
+            program.memory["total"],
+            seconds,
+            has_nan,
+            agreement,
+        )
+
+    def costs(
+        self, candidates: Sequence[DebugOptions], rounds: int, objective: str
+    ) -> list[list[float]]:
+        if objective == "compile":
+            samplers = [
+                lambda o=options: self._compile(o).compile_seconds for options in candidates
+            ]
+        else:
+            programs = [self._program(options, keep=candidates) for options in candidates]
+            if objective == "memory":
+                return [[program.memory["total"]] * rounds for program in programs]
+            samplers = [lambda p=program: self._sample(p) for program in programs]  # type: ignore[misc]
+        samples: list[list[float]] = [[] for _ in candidates]
+        for _ in range(rounds):
+            for position in random.sample(range(len(candidates)), len(candidates)):
+                samples[position].append(samplers[position]())
+        return samples
+
+    def passes_run(self, options: DebugOptions | None) -> list[passes.PassRun]:
+        if options is None:
+            return self._subject.known_passes()
+        return passes.run_by(lambda recording: self._compile(options | recording))
+
+    def check_pass_names(self, options: DebugOptions) -> list[str]:
+        return running.misspelt_passes(self._subject, options)
+
+    def _compile(self, options: DebugOptions) -> Program:
+        with override(options):
+            return self._subject.compile()
+
+    def _program(self, options: DebugOptions, keep: Sequence[DebugOptions] = ()) -> Program:
+        program = self._programs.pop(options, None) or self._compile(options)
+        self._programs[options] = program
+        for oldest in list(self._programs)[:-_PROGRAMS_KEPT]:
+            if oldest and oldest not in keep:
+                del self._programs[oldest]
+        return program
+
+    def _arguments_of(self, program: Any) -> list[Any]:
+        """Programs share their arguments, unless a flag changed how those are sharded."""
+        key = str(program.parameter_shardings)
+        if key not in self._arguments:
+            program.require_memory()
+            self._arguments[key] = self._subject.arguments(program)
+        return self._arguments[key]
+
+    def _outputs_under(self, against: DebugOptions | str) -> tuple[list[Any], str]:
+        if isinstance(against, str):
+            outputs, title = reference.outputs(self._subject, against)
+        else:
+            program = self._program(against)
+            outputs, title = program.outputs(self._arguments_of(program)), "the baseline"
+        return [arrays.on_host(output).copy() for output in outputs], title
+
+    def _sample(self, program: Program) -> float:
+        arguments = self._arguments_of(program)
+        seconds = [program.time(arguments)]
+        while sum(seconds) < _SAMPLE_SECONDS and len(seconds) < 200:
+            seconds.append(program.time(arguments))
+        return median(seconds[1:] or seconds)  # The first finds the caches full of another's data.
+
+
+def _fingerprint(program: Program) -> str:
+    """Of the optimized HLO and the ELF objects in the executable, which also holds its flags."""
+    digest = hashlib.sha256(
+        _SOURCE_DETAILS.sub("", program.executable.hlo_modules()[0].to_string()).encode()
+    )
+    serialized = program.executable.serialize()
+    objects = []
+    for found in re.finditer(rb"\x7fELF\x02\x01(?s:.{58})", serialized):
+        table, entry_size, entries = struct.unpack_from("<Q10xHH", found[0], 40)
+        objects.append(serialized[found.start() : found.start() + table + entry_size * entries])
+    for code in sorted(objects) or [serialized] * (program.devices[0].platform == "tpu"):
+        digest.update(code)
+    return digest.hexdigest()[:16]
+
+
+_bench: Bench | None = None
+
+
+def holds(token: bytes) -> bool:
+    return _bench is not None and _bench.token == token
+
+
+def take(token: bytes, job: Job) -> None:
+    global _bench
+    _bench = None
+    _bench = Bench(token, job)
+
+
+def call(method: str, *arguments: object) -> Any:
+    return getattr(_bench, method)(*arguments)

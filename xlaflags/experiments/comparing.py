@@ -1,0 +1,108 @@
+"""compare: one module under several sets of flags, side by side."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from xlaflags.errors import RunError
+from xlaflags.experiments.statistics import MIN_SAMPLES, Estimate
+from xlaflags.experiments.trials import Build, Trials
+from xlaflags.options import DebugOptions
+from xlaflags.runner.results import Agreement
+
+_USUAL_ROUNDS = 30
+_USUAL_SECONDS = 5.0
+
+
+@dataclass
+class Candidate:
+    """One set of flags. Ratios and differences are against the first set that ran."""
+
+    label: str
+    options: DebugOptions
+    error: str | None = None
+    seconds: Estimate | None = None
+    speedup: Estimate | None = None
+    compile_seconds: float | None = None
+    memory: int | None = None
+    same_code: bool | None = None
+    agreement: Agreement | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "label": self.label,
+            "flags": str(self.options),
+            "status": "error" if self.error else "ok",
+            "message": self.error or "",
+            "seconds": self.seconds and self.seconds._asdict(),
+            "speedup": self.speedup and self.speedup._asdict(),
+            "compile_seconds": self.compile_seconds,
+            "memory": self.memory,
+            "same_code": self.same_code,
+            "outputs": self.agreement and self.agreement.to_dict(),
+        }
+
+
+@dataclass
+class Comparison:
+    name: str
+    candidates: list[Candidate]
+    notes: list[str]
+
+    def __iter__(self) -> Iterator[Candidate]:
+        return iter(self.candidates)
+
+    def __getitem__(self, position: int) -> Candidate:
+        return self.candidates[position]
+
+    def __len__(self) -> int:
+        return len(self.candidates)
+
+    @property
+    def all_agree(self) -> bool:
+        return all(not c.error and (c.agreement is None or c.agreement.matches) for c in self)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "status": "ok" if self.all_agree else "error",
+            "message": "\n".join(self.notes),
+            "candidates": [candidate.to_dict() for candidate in self],
+        }
+
+
+def compare(
+    trials: Trials,
+    sets: Sequence[tuple[str | None, DebugOptions]],
+    rounds: int | None,
+    tolerance: float | None,
+) -> Comparison:
+    setup = trials.setup()
+    candidates = [
+        Candidate(label or str(options) or "(no flags)", options) for label, options in sets
+    ]
+    comparison = Comparison(setup.name, candidates, list(setup.notes))
+    working: list[tuple[Candidate, Build]] = []
+    for candidate in comparison:
+        comparison.notes += trials.check_pass_names(candidate.options)
+        try:
+            build = trials.build(
+                candidate.options, working[0][0].options if working else None, tolerance
+            )
+        except RunError as failure:
+            candidate.error = str(failure)
+            continue
+        working.append((candidate, build))
+        candidate.compile_seconds, candidate.memory = build.compile_seconds, build.memory
+        candidate.same_code, candidate.agreement = build.code == working[0][1].code, build.agreement
+    comparison.notes += trials.check_pass_names(setup.options)
+    if working:
+        round_seconds = sum(build.first_run_seconds for _, build in working)
+        rounds = max(rounds or min(_USUAL_ROUNDS, int(_USUAL_SECONDS / round_seconds)), MIN_SAMPLES)
+        limit = trials.timeout * len(working) + 3 * rounds * round_seconds
+        samples = trials.costs(
+            [candidate.options for candidate, _ in working], rounds, timeout=limit
+        )
+        for (candidate, _), own in zip(working, samples, strict=True):
+            candidate.seconds, candidate.speedup = Estimate.of(own), Estimate.gain(samples[0], own)
+    return comparison

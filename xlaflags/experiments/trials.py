@@ -1,0 +1,87 @@
+"""The trial mechanism: compile under these options in a worker, run, time and check."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from xlaflags.options import DebugOptions
+from xlaflags.runner.job import DEFAULT_TIMEOUT, Job
+from xlaflags.runner.passes import PassRun
+from xlaflags.runner.results import Agreement
+from xlaflags.worker import Worker
+
+_BENCH = "xlaflags.experiments.bench"
+
+
+class Setup(NamedTuple):
+    name: str
+    platform: str
+    device: str
+    options: DebugOptions
+    """Those beneath every trial's own."""
+    notes: list[str]
+
+
+class Build(NamedTuple):
+    code: str
+    """Equal for builds whose optimized HLO and machine code are the same."""
+    compile_seconds: float
+    memory: int
+    first_run_seconds: float
+    has_nan: bool
+    agreement: Agreement | None
+
+
+class Trials:
+    """A crash or a hang raises RunError, and the next call carries on in a new worker."""
+
+    def __init__(self, job: Job, worker: Worker, timeout: float = DEFAULT_TIMEOUT) -> None:
+        self.job, self.timeout, self._worker = job, timeout, worker
+        self._token = os.urandom(8)
+
+    def setup(self) -> Setup:
+        found: Setup = self._call("setup")
+        return found
+
+    def build(
+        self,
+        options: DebugOptions,
+        against: DebugOptions | str | None = None,
+        tolerance: float | None = None,
+        timeout: float | None = None,
+    ) -> Build:
+        """Compile, run once, and compare with the outputs under other options or of a reference."""
+        built: Build = self._call("build", options, against, tolerance, timeout=timeout)
+        return built
+
+    def costs(
+        self,
+        candidates: Sequence[DebugOptions],
+        rounds: int,
+        objective: str = "run",
+        timeout: float | None = None,
+    ) -> list[list[float]]:
+        """For each candidate, its cost in each round. A round takes them all, in a random order."""
+        samples: list[list[float]] = self._call(
+            "costs", candidates, rounds, objective, timeout=timeout
+        )
+        return samples
+
+    def passes(self, options: DebugOptions | None) -> list[PassRun]:
+        """Those that compile the module; with None, those that compile any module."""
+        runs: list[PassRun] = self._call("passes_run", options)
+        return runs
+
+    def check_pass_names(self, options: DebugOptions) -> list[str]:
+        notes: list[str] = self._call("check_pass_names", options)
+        return notes
+
+    def start_afresh(self) -> None:
+        """Forget every executable and array, with whatever luck their addresses brought."""
+        self._worker.close()
+
+    def _call(self, function: str, *arguments: object, timeout: float | None = None) -> Any:
+        timeout = timeout or self.timeout
+        if not self._worker.call(f"{_BENCH}:holds", self._token, timeout=self.timeout):
+            self._worker.call(f"{_BENCH}:take", self._token, self.job, timeout=self.timeout)
+        return self._worker.call(f"{_BENCH}:call", function, *arguments, timeout=timeout)

@@ -1,0 +1,1 @@
+"""Loading modules in any of XLA's formats, and reading their shapes."""

@@ -1,0 +1,119 @@
+"""Finds the modules in files, folders and text, and tells formats apart by content.
+
+Nothing here calls XLA, so a command can do it before handing each module to its worker.
+"""
+
+import os
+import re
+import sys
+import zlib
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from xlaflags import files
+from xlaflags.errors import ModuleError
+from xlaflags.hlo import dump_folder
+from xlaflags.hlo.dump_folder import DumpedModule
+from xlaflags.options import values
+
+MAX_BYTES = 2**31 - 1  # The most that a protobuf message can hold.
+_BINARY = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+_MLIR = re.compile(r'^[ \t]*("builtin\.module"|module\b.*\{|"?(func|vhlo)\.func)', re.MULTILINE)
+_TEXT_PROTO = re.compile(r"^[ \t]*(hlo_module|hlo|computations)[ \t]*:?[ \t]*[{<]", re.MULTILINE)
+_HEADER = re.compile(r"^[ \t]*HloModule[ \t]+%?([^\s,]*)", re.MULTILINE)
+_DIVIDER = re.compile(r"^[ \t]*// *-----[ \t\r]*$", re.MULTILINE)
+_CONTENT = re.compile(r"^[ \t]*(?!//|#\s)\S", re.MULTILINE)
+
+
+class Source(NamedTuple):
+    """One module, not yet parsed."""
+
+    label: str
+    format: Literal["hlo", "mlir", "text proto", "binary proto", "unreadable"]
+    content: str | bytes
+    """For an unreadable source, why."""
+    name: str | None = None
+    first_line: int = 1
+    dump: DumpedModule | None = None
+    """Its files, when it was found in a dump folder."""
+
+
+def name_filter(pattern: str | None) -> "re.Pattern[str]":
+    try:
+        found: re.Pattern[str] = values.regex(pattern or "")
+    except values.BadValue as problem:
+        raise ModuleError(f"the module filter takes {problem.expected}.") from None
+    return found
+
+
+def in_path(path: str, pattern: str | None = None) -> Iterator[Source]:
+    """The modules of a file, a folder or "-". Those of unknown name pass the filter for now."""
+    wanted = name_filter(pattern).search if pattern else bool
+    try:
+        if os.path.isdir(path):
+            dumps, others = dump_folder.scan(path)
+            found = (s for d in dumps if wanted(d.name) for s in _in_dump(d))
+            yield from found if dumps else (s for other in others for s in in_path(other, pattern))
+            return
+        data = sys.stdin.buffer.read(MAX_BYTES) if path == "-" else _read(path)
+        sources = in_content(data, "standard input" if path == "-" else path)
+        yield from (source for source in sources if not source.name or wanted(source.name))
+    except ModuleError as problem:
+        yield Source(path, "unreadable", str(problem))
+
+
+def in_content(content: str | bytes, label: str) -> list[Source]:
+    if isinstance(content, bytes):
+        if content.startswith(b"\x1f\x8b"):
+            content = _gunzip(content, label)
+        if content.startswith(b"ML\xefR"):
+            return [Source(label, "mlir", content)]
+        if _BINARY.search(content, 0, 4096) and not content.startswith((b"\xff\xfe", b"\xfe\xff")):
+            return [Source(label, "binary proto", content)]
+        content = files.decode(content, label, ModuleError)
+    text = content.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    headers = [header.start() for header in _HEADER.finditer(text)]
+    is_hlo = headers or re.search(r"^[ \t]*ENTRY\b", text, re.MULTILINE)
+    if not is_hlo and _TEXT_PROTO.search(text):
+        return [Source(label, "text proto", text)]
+    kind: Literal["hlo", "mlir"] = "mlir" if not is_hlo and _MLIR.search(text) else "hlo"
+    cuts = sorted({0, *headers[1:], *(found.start() for found in _DIVIDER.finditer(text))})
+    sources, line = [], 1
+    for start, end in zip(cuts, [*cuts[1:], len(text)], strict=True):
+        part = text[start:end]
+        if _CONTENT.search(part):
+            header = _HEADER.search(part)
+            sources.append(Source(label, kind, part, header and header[1], line))
+        line += part.count("\n")
+    if not sources:
+        raise ModuleError(f"{label} holds no module. Is it the right file?")
+    return sources
+
+
+def _in_dump(dump: DumpedModule) -> Iterator[Source]:
+    for path in _most_faithful(dump):
+        yield from (source._replace(name=dump.name, dump=dump) for source in in_path(path))
+
+
+def _most_faithful(dump: DumpedModule) -> list[str]:
+    """Recorded executions, else the unoptimized module with its constants whole, else any."""
+    if executions := dump.paths(r"execution_\d+\..*"):
+        return executions
+    whole = ("computation.hlo.pb", "before_optimizations.hlo.pb", "before_optimizations.hlo.pb.gz")
+    if path := dump.path(*whole):
+        return [path]
+    text, stablehlo = dump.path("before_optimizations.txt"), os.path.join(dump.stem, "module.mlir")
+    if os.path.isfile(stablehlo) and (text is None or b"constant({...})" in _read(text)):
+        return [stablehlo]
+    return [text] if text else (dump.paths(r"snapshot\..*") or dump.optimized())[:1]
+
+
+def _read(path: str) -> bytes:
+    return files.read_bytes(path, MAX_BYTES, ModuleError)
+
+
+def _gunzip(content: bytes, label: str) -> bytes:
+    try:
+        return zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(content, MAX_BYTES)
+    except zlib.error as problem:
+        raise ModuleError(f"{label} is damaged: {problem}.") from None

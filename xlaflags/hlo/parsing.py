@@ -1,0 +1,225 @@
+"""Parses and verifies one module. XLA may abort on bad input, so this runs in a worker."""
+
+import io
+import os
+import re
+from dataclasses import replace
+from typing import Any
+
+from google.protobuf import proto, text_format
+from google.protobuf.message import DecodeError
+
+from xlaflags.boundary import hlo
+from xlaflags.errors import ModuleError
+from xlaflags.hlo import capture, literals, topology
+from xlaflags.hlo.index import Index
+from xlaflags.hlo.inputs import Source
+from xlaflags.hlo.module import Module
+from xlaflags.registry import installed
+from xlaflags.registry.protos import Message
+
+_CONTAINERS = ("HloProto", "HloUnoptimizedSnapshot", "HloSnapshot", "HloModuleProto")
+_CONSTANT = re.compile(r'\bconstant\((?:[^()"]++|\([^()"]*+\))*+\)')
+_SHORTENED_MARK = "xlaflags.shortened"
+_MADE_FOR_GPU = re.compile(
+    rb"kInput|operation_queue_id|fingerprint_before_lhs|__cublas|__cudnn|__triton"
+)
+
+
+def parse(source: Source, verify: bool = True) -> Module:
+    try:
+        module = _parse(source)
+        if verify and module.optimized_for is None:
+            hlo.parse_mlir(module.portable.stablehlo)
+    except (ModuleError, DecodeError, RecursionError) as problem:
+        raise ModuleError(_placed(str(problem), source)) from None
+    return module
+
+
+def from_mlir(mlir: Any, label: str) -> Module:
+    container = installed().protos["HloProto"]()
+    container.hlo_module.ParseFromString(hlo.from_stablehlo(mlir))
+    return _module(container, Source(label, "mlir", ""), *hlo.device_counts(mlir))
+
+
+def _parse(source: Source) -> Module:
+    content = source.content
+    if source.format == "unreadable":
+        raise ModuleError(content)
+    if source.format == "mlir":
+        module = from_mlir(hlo.parse_mlir(content), source.label)
+    elif source.format == "hlo":
+        module = _from_text(str(content), source)
+    else:
+        module = _from_proto(source)
+    if source.dump and (path := source.dump.path("debug_options")):
+        module = replace(
+            module, recorded_options=capture.replayable(capture.read_debug_options(path))
+        )
+    return module
+
+
+def _from_text(text: str, source: Source) -> Module:
+    container = installed().protos["HloProto"]()
+    # XLA's parser invents values for `{...}`. Mark those constants, since it may rename them.
+    marked = _CONSTANT.sub(_mark_if_shortened, text) if "..." in text else text
+    container.hlo_module.ParseFromString(hlo.parse_text(marked))
+    unknown = set()
+    for computation in container.hlo_module.computations if marked != text else ():
+        for instruction in computation.instructions:
+            if instruction.backend_config == _SHORTENED_MARK.encode():
+                instruction.ClearField("backend_config")
+                unknown.add(instruction.name)
+    header = re.search(r"^\s*HloModule.*", text, re.MULTILINE)
+    declared = dict(
+        re.findall(r"\b(replica_count|num_partitions)=(\d+)", header[0] if header else "")
+    )
+    counts = (int(declared.get(key, 1)) for key in ("replica_count", "num_partitions"))
+    from_compiler = bool(header and "allow_spmd_sharding_propagation" in header[0])
+    module = _module(container, source, *counts, from_compiler=from_compiler)
+    return replace(module, unknown_constants=frozenset(unknown))
+
+
+def _mark_if_shortened(constant: re.Match[str]) -> str:
+    return constant[0] + f', backend_config="{_SHORTENED_MARK}"' * ("..." in constant[0])
+
+
+def _from_proto(source: Source) -> Module:
+    message, after = _container(source)
+    kind = message.DESCRIPTOR.name
+    container = installed().protos["HloProto"]()
+    container.hlo_module.CopyFrom(_module_in(message))
+    if (whole := message.hlo if kind == "HloSnapshot" else message).DESCRIPTOR.name == "HloProto":
+        container.CopyFrom(whole)
+    recorded = capture.detach(container.hlo_module, source.label) or _recorded_beside(source)
+    container.hlo_module.ParseFromString(hlo.reload(container.hlo_module.SerializeToString()))
+    from_compiler = kind == "HloSnapshot" or container.HasField("buffer_assignment")
+    module = _module(
+        container, source, recorded.replicas, recorded.partitions, from_compiler=from_compiler
+    )
+
+    arguments, outputs = None, None
+    if kind == "HloSnapshot":
+        arguments = [
+            [array for literal in message.arguments for array in literals.to_arrays(literal)]
+        ]
+        outputs = literals.to_arrays(message.result) if message.HasField("result") else None
+    elif kind == "HloUnoptimizedSnapshot":
+        arguments = [_device_arguments(inputs, after) for inputs in message.partitions]
+    return replace(
+        module,
+        recorded_options=recorded.options,
+        recorded_arguments=arguments,
+        recorded_outputs=outputs,
+    )
+
+
+def _device_arguments(inputs: Message, after: io.BytesIO) -> list[literals.Array]:
+    sizes = (entry.argument_size_bytes for entry in inputs.arguments_descriptors)
+    parts = [
+        *map(literals.to_arrays, inputs.arguments),
+        *(literals.read_serialized(after.read(n)) for n in sizes),
+    ]
+    return [array for part in parts for array in part]
+
+
+def _container(source: Source) -> tuple[Message, io.BytesIO]:
+    """The message, and the bytes after it."""
+    protos, content, after = installed().protos, source.content, io.BytesIO()
+    if isinstance(content, str):
+        top = set(
+            re.findall(
+                r"^[ \t]*(hlo|hlo_module|partitions)[ \t]*:?[ \t]*[{<]", content, re.MULTILINE
+            )
+        )
+        kinds = {
+            "hlo": "HloSnapshot",
+            "partitions": "HloUnoptimizedSnapshot",
+            "hlo_module": "HloProto",
+        }
+        message = protos[
+            next((kind for key, kind in kinds.items() if key in top), "HloModuleProto")
+        ]()
+        try:
+            # As in binary protos, fields that XLA has since dropped are passed over.
+            return text_format.Merge(content, message, allow_unknown_field=True), after
+        except text_format.ParseError as problem:
+            raise ModuleError(f"not a valid text proto: {str(problem)[:300]}") from None
+    readings = []
+    for kind in _CONTAINERS:
+        try:
+            message = protos[kind].FromString(content)
+        except DecodeError:
+            continue
+        if _has_module(message):
+            readings.append(message)
+    # An HloProto and an unoptimized snapshot share their first field; the second tells which.
+    for message in readings:
+        if message.DESCRIPTOR.name == "HloUnoptimizedSnapshot" and message.partitions:
+            return message, after
+    if readings:
+        return readings[0], after
+    try:
+        after = io.BytesIO(content)
+        if _has_module(
+            message := proto.parse_length_prefixed(protos["HloUnoptimizedSnapshot"], after)
+        ):
+            return message, after
+    except (DecodeError, ValueError, OverflowError, MemoryError):
+        pass
+    raise ModuleError(
+        "this is neither HLO text, StableHLO, nor one of XLA's module protos. Is it the right file, and whole?"
+    )
+
+
+def _module_in(message: Message) -> Message:
+    return getattr(getattr(message, "hlo", message), "hlo_module", message)
+
+
+def _has_module(message: Message | None) -> bool:
+    return message is not None and any(c.instructions for c in _module_in(message).computations)
+
+
+def _recorded_beside(source: Source) -> capture.Recorded:
+    """A proto has no device counts, but XLA dumps the compile options next to it."""
+    stem = re.sub(r"\.(before_optimizations|execution_\d+)\.[^/]*$", "", source.label)
+    try:
+        with open(os.path.join(stem, "compile_options.pb"), "rb") as file:
+            build = (
+                installed()
+                .protos["CompileOptionsProto"]
+                .FromString(file.read())
+                .executable_build_options
+            )
+    except (OSError, DecodeError):
+        return capture.Recorded()
+    return capture.Recorded(replicas=build.num_replicas or 1, partitions=build.num_partitions or 1)
+
+
+def _module(
+    container: Message, source: Source, replicas: int, partitions: int, from_compiler: bool = False
+) -> Module:
+    serialized = container.SerializeToString()
+    index, optimized_for = Index(container.hlo_module), None
+    # Hand-written modules may have a schedule too, but lack the copies that make one safe to run.
+    if container.hlo_module.HasField("schedule") and (
+        from_compiler or "after_optimizations" in source.label
+    ):
+        tiled = any(parameter.shape.layout.tiles for parameter in index.entry_parameters())
+        for_gpu = "gpu_after_optimizations" in source.label or _MADE_FOR_GPU.search(serialized)
+        optimized_for = "tpu" if tiled else "gpu" if for_gpu else "cpu"
+    counts = topology.device_counts(index, replicas, partitions)
+    return Module(serialized, source.label, *counts, optimized_for)
+
+
+def _placed(message: str, source: Source) -> str:
+    """The message with its file and line, and a next step for text from a newer XLA."""
+    if source.format == "unreadable":
+        return message
+    place = source.label
+    if found := re.search(r'was parsing (\d+):\d+: error: |error: "-":(\d+):\d+: ', message):
+        place += f":{int(found[1] or found[2]) + source.first_line - 1}"
+        message = message[: found.start()] + message[found.end() :]
+    if re.search("unexpected attribute|expects opcode", message):
+        message += f"\nA newer XLA may have written it. Upgrade jaxlib {installed().version}, or dump it as a proto."
+    return f"{place}: {message}"

@@ -1,0 +1,227 @@
+"""Rewrites a module into one that computes the same and that any backend can be given.
+
+jaxlib compiles only StableHLO, and passes only flat arrays in their usual layout.
+"""
+
+import functools
+import itertools
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from xlaflags.boundary import hlo
+from xlaflags.errors import ModuleError
+from xlaflags.hlo import literals
+from xlaflags.hlo.editor import Editor
+from xlaflags.hlo.index import Index, shape_of
+from xlaflags.hlo.shapes import Shape
+from xlaflags.registry.protos import Message
+
+if TYPE_CHECKING:
+    from xlaflags.hlo.module import Module
+
+PYTHON_CALLBACK = re.compile(r"python_\w*callback")
+_MAKES_DYNAMIC_SIZES = ("set-dimension-size", "dynamic-reshape")
+
+
+class Portable:
+    def __init__(self, module: "Module") -> None:
+        self.notes: list[str] = []
+        """How running the rewritten module differs from running the original."""
+        self.unknown_constants = set(module.unknown_constants)
+        self._original = module.index
+        self._fed: list[Shape] = []
+        self._sent: list[Message] = []
+        self._arity = sum(len(shape.leaves) for shape in module.parameter_shapes)
+        self.proto = module.to_proto().hlo_module
+        self.proto.ClearField("schedule")
+        reachable = self._original.reachable()
+        for position in reversed(range(len(self.proto.computations))):
+            if self.proto.computations[position].id not in reachable:
+                del self.proto.computations[position]
+        self._make_static()
+        for computation in self.proto.computations:
+            self._rewrite(Editor(computation), computation.id == self.proto.entry_computation_id)
+        self.notes = list(dict.fromkeys(self.notes))
+        self.index = Index(self.proto)
+
+    @functools.cached_property
+    def stablehlo(self) -> bytes:
+        return hlo.to_stablehlo(self.proto.SerializeToString())
+
+    def _make_static(self) -> None:
+        """Arguments fill their bounds, so unless an op makes dynamic sizes, all are static."""
+        shapes = [shape_of(parameter) for parameter in self._original.entry_parameters()]
+        leaves = [leaf for shape in shapes for leaf in shape.leaves]
+        if unbounded := [leaf for leaf in leaves if -1 in leaf.dimensions]:
+            raise ModuleError(
+                f"a parameter has the shape {unbounded[0]}, with a dimension of unknown size. "
+                "Export the module for concrete shapes."
+            )
+        if any(leaf.layout for leaf in leaves):
+            self.notes.append("Parameters were passed in the usual layout, not the module's own.")
+        if not any(leaf.dynamic for leaf in leaves):
+            return
+        self.notes.append("Dynamic dimensions were run at their bounds.")
+        if not any(
+            op.opcode in _MAKES_DYNAMIC_SIZES or op.custom_call_target for op in self._original
+        ):
+            self.proto.is_dynamic = False
+            for computation in self.proto.computations:
+                for instruction in computation.instructions:
+                    _clear_dynamic(instruction.shape)
+
+    def _rewrite(self, editor: Editor, is_entry: bool) -> None:
+        editor.computation.is_fusion_computation = False
+        if is_entry:
+            firsts = itertools.accumulate(
+                (len(shape_of(p).leaves) for p in self._original.entry_parameters()), initial=0
+            )
+            self._first_number = list(firsts)
+        for op in editor:
+            if op.opcode == "fusion":
+                op.opcode = "call"
+                for name in ("fusion_kind", "backend_config", "output_operand_aliasing"):
+                    op.ClearField(name)
+                self.notes.append("Fusions ran as plain calls, and the module was optimized again.")
+            elif op.opcode == "bitcast":
+                _spell_out_bitcast(editor, op, shape_of(self._original.operands(op)[0]))
+            elif op.opcode == "parameter" and is_entry:
+                numbers = itertools.count(self._first_number[op.parameter_number])
+                _flatten_parameter(editor, op, numbers)
+            elif op.opcode == "infeed":
+                data = self._infeed(editor, shape_of(op).tuple_shapes[0], is_entry)
+                editor.become(op, "tuple", [data.id, op.operand_ids[0]])
+            elif op.opcode == "outfeed":
+                self._outfeed(self._original.operands(op)[0], is_entry)
+                editor.become(op, "after-all", [op.operand_ids[1]])
+            elif PYTHON_CALLBACK.search(op.custom_call_target) and _returns_nothing(op):
+                empty = editor.assemble(shape_of(op), lambda leaf: editor.add("after-all", leaf))
+                editor.become(op, empty.opcode, list(empty.operand_ids))
+                self.notes.append("Python callbacks that return nothing were left out.")
+        if is_entry:
+            self._flatten_outputs(editor)
+        editor.finish()
+        if is_entry:
+            self.proto.host_program_shape.CopyFrom(editor.computation.program_shape)
+
+    def _infeed(self, editor: Editor, shape: Shape, is_entry: bool) -> Message:
+        def fed(leaf: Shape) -> Message:
+            if is_entry:
+                self._fed.append(leaf)
+                return editor.add(
+                    "parameter", leaf, parameter_number=self._arity + len(self._fed) - 1
+                )
+            zeros = literals.from_array(np.zeros(leaf.shape, leaf.dtype), leaf)
+            constant = editor.add("constant", leaf, literal=zeros)
+            self.unknown_constants.add(constant.name)
+            return constant
+
+        self.notes.append("Infeed was fed with fake data.")
+        return editor.assemble(shape, fed)
+
+    def _outfeed(self, data: Message, is_entry: bool) -> None:
+        if is_entry:
+            self._sent.append(data)
+            self.notes.append("What was sent to outfeed follows the module's own outputs.")
+        else:
+            self.notes.append(
+                "Outfeed in a loop or call was left out, with the work that only it needs."
+            )
+
+    def _flatten_outputs(self, editor: Editor) -> None:
+        root = editor.root()
+        shape = shape_of(root)
+        if self._sent or any(part.is_tuple for part in shape.tuple_shapes):
+            leaves = [leaf for value in (root, *self._sent) for leaf in editor.take_apart(value)]
+            flat = Shape("tuple", (), tuple(map(shape_of, leaves)))
+            root = editor.add("tuple", flat, [leaf.id for leaf in leaves])
+            editor.computation.root_id = root.id
+        parameters = list(map(shape_of, self._original.entry_parameters()))
+        for entry in (*self.proto.input_output_alias.entries, *self.proto.buffer_donor.entries):
+            number, path = entry.parameter_number, tuple(entry.parameter_shape_index)
+            entry.parameter_number = self._first_number[number] + parameters[number].paths.index(
+                path
+            )
+            entry.ClearField("parameter_shape_index")
+        positions = {path: position for position, path in enumerate(shape.paths)}
+        for entry in self.proto.input_output_alias.entries if shape_of(root).is_tuple else ():
+            entry.output_shape_index[:] = [positions[tuple(entry.output_shape_index)]]
+
+
+def donated_parameters(module: Message) -> set[int]:
+    entries = (*module.input_output_alias.entries, *module.buffer_donor.entries)
+    return {entry.parameter_number for entry in entries}
+
+
+def with_constants(module: Message, values: Mapping[str, Message]) -> bytes:
+    """The serialized module, with new values for the named constants."""
+    copy = type(module)()
+    copy.CopyFrom(module)
+    for computation in copy.computations:
+        for instruction in computation.instructions:
+            if instruction.name in values:
+                instruction.literal.CopyFrom(values[instruction.name])
+    return bytes(copy.SerializeToString())
+
+
+def _returns_nothing(op: Message) -> bool:
+    return not any(leaf.is_array for leaf in shape_of(op).leaves)
+
+
+def _clear_dynamic(shape: Message) -> None:
+    shape.is_dynamic_dimension[:] = [False] * len(shape.dimensions)
+    for part in shape.tuple_shapes:
+        _clear_dynamic(part)
+
+
+def _flatten_parameter(editor: Editor, op: Message, numbers: Iterator[int]) -> None:
+    shape = shape_of(op)
+    if not (shape.is_tuple or shape.dynamic):
+        op.parameter_number = next(numbers)
+        op.shape.CopyFrom(shape.to_proto())
+        return
+    shardings = list(op.sharding.tuple_shardings) or [op.sharding] * op.HasField("sharding")
+    leaf_shardings = itertools.cycle(shardings)
+
+    def parameter(leaf: Shape) -> Message:
+        static = Shape(leaf.element_type, leaf.dimensions)
+        value = editor.add("parameter", static, parameter_number=next(numbers))
+        if shardings:
+            value.sharding.CopyFrom(next(leaf_shardings))
+        for count, dimension in enumerate(leaf.dynamic, 1):
+            size = editor.add("constant", Shape("s32"))
+            size.literal.shape.CopyFrom(size.shape)
+            size.literal.s32s.append(leaf.dimensions[dimension])
+            sized = Shape(leaf.element_type, leaf.dimensions, dynamic=leaf.dynamic[:count])
+            value = editor.add(
+                "set-dimension-size", sized, [value.id, size.id], dimensions=[dimension]
+            )
+        return value
+
+    whole = editor.assemble(shape, parameter)
+    editor.become(op, whole.opcode, list(whole.operand_ids), dimensions=list(whole.dimensions))
+
+
+def _spell_out_bitcast(editor: Editor, op: Message, source: Shape) -> None:
+    """A bitcast means what the layouts make it mean, and those are about to be chosen anew."""
+    target = shape_of(op)
+    if not source.is_array or source.bits != target.bits or source.size != target.size:
+        return
+
+    def major_first(shape: Shape) -> Sequence[int]:
+        return shape.layout[::-1] if shape.layout else range(len(shape.dimensions))
+
+    def physical(shape: Shape) -> Shape:
+        return Shape(source.element_type, tuple(shape.dimensions[i] for i in major_first(shape)))
+
+    value = editor.add(
+        "transpose", physical(source), op.operand_ids, dimensions=major_first(source)
+    )
+    value = editor.add("reshape", physical(target), [value.id])
+    back = [major_first(target).index(i) for i in range(len(target.dimensions))]
+    logical = Shape(source.element_type, target.dimensions)
+    value = editor.add("transpose", logical, [value.id], dimensions=back)
+    editor.become(op, "bitcast-convert", [value.id])

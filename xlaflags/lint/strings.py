@@ -1,0 +1,138 @@
+"""Checks a flag string, or the environment."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from xlaflags.options import DebugOptions, Finding, Setting, relations, values
+from xlaflags.options.findings import shown
+from xlaflags.options.settle import UNKNOWN, Spelt, settle
+from xlaflags.registry import Registry, history
+from xlaflags.registry.catalogue import data
+from xlaflags.sources import environment, text
+from xlaflags.sources.text import Item
+from xlaflags.sources.tokens import tokenize
+
+FOREIGN_VARIABLES = ("LIBTPU_INIT_ARGS", "TF_XLA_FLAGS")
+
+
+class Report(NamedTuple):
+    findings: list[Finding]
+    fixed: str
+    """A value for XLA_FLAGS with which XLA starts, and which keeps every flag that it can."""
+    unverified: list[str]
+    """TPU and TensorFlow flags, of which only the syntax was checked."""
+
+
+def check(text: str | None = None, *, jaxlib: str | None = None) -> Report:
+    """What is wrong with an XLA_FLAGS string, and the string repaired. None checks the environment.
+
+    `jaxlib` names a release to check against; it need not be installed.
+
+    >>> report = check("--xla_gpu_graph_level=0 threads=1 --xla_dump_to=dump")
+    >>> [finding.kind for finding in report.findings], report.fixed
+    (['removed', 'stops_reading'], '--xla_gpu_enable_command_buffer= --xla_dump_to=dump')
+    """
+    registry = history.registry_of(jaxlib)
+    if text is not None:
+        return _check_string(text, registry, installed=jaxlib is None)
+    findings, fixed, unverified = _check_string(
+        os.environ.get("XLA_FLAGS", ""), registry, jaxlib is None
+    )
+    for variable in FOREIGN_VARIABLES:
+        items = read_foreign(os.environ.get(variable, ""), variable, registry)
+        findings += [finding for item in items for finding in item.findings]
+        unverified += foreign_names(items, variable)
+    if path := os.environ.get(environment.CONFIG):
+        from xlaflags.sources import config_file
+
+        findings += config_file.read(path, registry)[1]
+    return Report(findings, fixed, unverified)
+
+
+def _check_string(value: str, registry: Registry, installed: bool) -> Report:
+    items = with_advice(text.read_variable(value, "XLA_FLAGS", registry))
+    settings = DebugOptions.of(setting for item in items for setting in item.settings).settings
+    clashes = relations.conflicts(settings)
+    findings = [
+        *(f for item in items for f in item.findings),
+        *relations.unmet_needs(settings),
+        *clashes,
+    ]
+    kept = [
+        setting
+        for setting in settings
+        if (values.xla_reads_back(setting) if installed else setting.flag.variable == "XLA_FLAGS")
+        and setting.flag.name not in [clash.flag for clash in clashes]
+    ]
+    fixed = " ".join(filter(None, map(values.spell, kept))) if findings else value
+    return Report(
+        findings, fixed, [s.flag.name for s in settings if s.flag.variable in FOREIGN_VARIABLES]
+    )
+
+
+def with_advice(items: Sequence[Item]) -> list[Item]:
+    """Adds what only `check` mentions: repeats, and flags that XLA leaves to xlaflags."""
+    latest: dict[str, Setting] = {}
+    advised = []
+    for item in items:
+        advice = [
+            finding
+            for setting in item.settings
+            for finding in _advice(setting, latest.get(setting.flag.slot))
+        ]
+        latest |= {setting.flag.slot: setting for setting in item.settings}
+        advised.append(item._replace(findings=[*item.findings, *advice]))
+    return advised
+
+
+def _advice(setting: Setting, earlier: Setting | None) -> Iterator[Finding]:
+    flag, origin = setting.flag, setting.origin
+    replaces = getattr(setting.value, "clear", True)
+    if earlier and replaces and earlier.over(flag.default) != setting.over(flag.default):
+        message = f"{values.spell(setting)} overrides the earlier {values.spell(earlier)}. Delete one of them."
+        yield Finding("repeat", flag.name, message, "advice", origin=origin)
+    by_xla_too = flag.name == "xla_hlo_graph_addresses"
+    if flag.service and not by_xla_too and (setting.value or not flag.variable):
+        fate = "ignores" if flag.variable else "aborts on"
+        message = f"XLA {fate} --{flag.name}, but xlaflags carries it out. Start the job with `xlaflags exec`."
+        yield Finding("carried_out", flag.name, message, "advice", origin=origin)
+
+
+def read_foreign(value: str, variable: str, registry: Registry) -> list[Item]:
+    """Flags for libtpu or TensorFlow. jaxlib cannot tell us about them, so this checks syntax."""
+    items = []
+    for token in tokenize(value, registry.flags):
+        written, findings = value[token.start : token.end], list(text.slips(token))
+        if UNKNOWN in (token.name or written):
+            continue
+        if token.kind in ("word", "odd space"):
+            message = f"{shown(written)} is not a flag, and is ignored. Delete it, or make it a variable of its own."
+            findings.append(
+                Finding("pasted" if token.kind == "odd space" else "stops_reading", None, message)
+            )
+        elif variable == "TF_XLA_FLAGS" and token.name.startswith("xla_"):
+            story = settle(token.name, Spelt(token.value), variable, registry).findings
+            message = f"--{token.name} belongs in XLA_FLAGS, and has since TensorFlow 1.13. Move it there."
+            findings += [
+                Finding("wrong_variable", token.name, message, suggestion="XLA_FLAGS"),
+                *story,
+            ]
+        elif variable != "TF_XLA_FLAGS" and token.name.startswith(
+            tuple(data("curated")["foreign"]["TF_XLA_FLAGS"])
+        ):
+            findings.append(
+                Finding(
+                    "wrong_variable",
+                    token.name,
+                    f"--{token.name} belongs in TF_XLA_FLAGS. Move it there.",
+                )
+            )
+        placed = [finding._replace(origin=variable, certain=False) for finding in findings]
+        items.append(Item(token.start, token.end, (), placed, token))
+    return items
+
+
+def foreign_names(items: Sequence[Item], variable: str) -> list[str]:
+    names = (item.token.name for item in items if item.token and item.token.kind == "flag")
+    return [name for name in names if not (variable == "TF_XLA_FLAGS" and name.startswith("xla_"))]

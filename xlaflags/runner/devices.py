@@ -1,0 +1,60 @@
+"""Finds, or starts, the devices that a module needs."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from xlaflags.boundary import compiler, hosts
+from xlaflags.errors import RunError
+from xlaflags.scopes import stack
+from xlaflags.sources.config import PLATFORM_FAMILIES
+from xlaflags.worker import NeedsFreshWorker
+
+MAX_VIRTUAL_DEVICES = 1024
+_started_by_us = 0
+
+
+def for_module(replicas: int, partitions: int, platform: str | None) -> np.ndarray[Any, Any]:
+    """A replicas x partitions array of devices. Starts virtual CPU devices if there is still time."""
+    global _started_by_us
+    count, processes = replicas * partitions, hosts.position()[1]
+    each = -(-count // processes)
+    if each > MAX_VIRTUAL_DEVICES:
+        raise RunError(
+            f"the module needs {count} devices; the limit is {MAX_VIRTUAL_DEVICES} a process."
+        )
+    given = max(stack.refresh().process.startup.xla_force_host_platform_device_count, 1)
+    if not compiler.has_backend() and each > max(given, jax.config.values["jax_num_cpu_devices"]):
+        jax.config.update("jax_num_cpu_devices", _started_by_us := each)
+    found = of_platform(platform, local=count == 1)
+    if len(found) < count and found[0].platform == "cpu":
+        raise NeedsFreshWorker(
+            f"the module needs {count} devices, and JAX started with {len(found)}. Call "
+            f"xlaflags.configure(xla_force_host_platform_device_count={each}) before using JAX."
+        )
+    if len(found) < count:
+        raise RunError(
+            f"the module needs {count} {found[0].platform} devices, and there are {len(found)}. "
+            "Run it across more hosts, or on virtual devices with --platform=cpu."
+        )
+    return np.array(found[:count], object).reshape(replicas, partitions)
+
+
+def has_spare_devices(count: int) -> bool:
+    """Whether an earlier module left more virtual devices, and so more threads, than this one needs."""
+    return _started_by_us > -(-count // hosts.position()[1])
+
+
+def of_platform(platform: str | None, local: bool = True) -> list[jax.Device]:
+    try:
+        return list(jax.local_devices(backend=platform) if local else jax.devices(platform))
+    except RuntimeError as problem:
+        reason = str(problem).split(". ")[0].rstrip(".")
+        raise RunError(
+            f"there is no {platform or 'usable'} device: {reason}. Try the platform cpu."
+        ) from None
+
+
+def family(device: jax.Device) -> str:
+    return PLATFORM_FAMILIES.get(device.platform, device.platform)

@@ -1,0 +1,110 @@
+"""Makes fake arrays on a device, under the generator's own flags."""
+
+import functools
+import math
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from xlaflags.hlo.literals import Array
+from xlaflags.hlo.shapes import Shape
+from xlaflags.runner import memory, values
+from xlaflags.runner.needs import Need
+from xlaflags.wiring import Options, isolated
+
+ON_DEVICE_BYTES = 1 << 20
+"""Smaller arrays are made on the host, because a compilation would cost more than they do."""
+_BLOCK = 1 << 19
+_ALIGNMENT = 64  # A CPU device adopts memory so aligned without copying it.
+
+
+class Request(NamedTuple):
+    shape: Shape
+    need: Need
+    seed: str
+    exact: bool = False
+    sharding: jax.sharding.Sharding | None = None
+
+    def plan(self) -> tuple[values.Form, values.Numbers]:
+        return values.plan(self.shape, self.need, self.seed, self.exact)
+
+
+def make(requests: Sequence[Request], options: Options) -> list[jax.Array]:
+    with isolated(options), jax.enable_x64(True):
+        default = jax.device_put(np.zeros(0)).sharding
+        placement = next((request.sharding for request in requests if request.sharding), default)
+        on_each = sum(request.shape.nbytes for request in requests) // len(placement.device_set)
+        memory.require(on_each, list(placement.addressable_devices), "the fake data")
+        with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
+            arrays = [_array(request, request.sharding or default) for request in requests]
+    return list(jax.block_until_ready(arrays))
+
+
+def on_host(request: Request) -> Array:
+    form, numbers = request.plan()
+    flat = values.compute(np, np.arange(request.shape.size, dtype=np.uint32), form, numbers)
+    return np.asarray(flat).reshape(form.dimensions)
+
+
+def put(array: Any, sharding: jax.sharding.Sharding | None) -> jax.Array:
+    """`device_put`, also where other processes hold some of the shards."""
+    if (
+        sharding
+        and not sharding.is_fully_addressable
+        and getattr(array, "is_fully_addressable", True)
+    ):
+        return jax.make_array_from_callback(array.shape, sharding, np.asarray(array).__getitem__)
+    placed: jax.Array = jax.device_put(array, sharding)
+    return placed
+
+
+def _array(request: Request, placement: jax.sharding.Sharding) -> Any:
+    if request.shape.nbytes < ON_DEVICE_BYTES:
+        return put(on_host(request), request.sharding)
+    form, numbers = request.plan()
+    device, *others = placement.device_set
+    if others or device.platform != "cpu" or form.order or form.columns:
+        return _program(form, request.sharding)(numbers, np.uint32(0))
+    return jax.device_put(_in_blocks(form, numbers, placement), request.sharding, may_alias=True)
+
+
+def _in_blocks(
+    form: values.Form, numbers: values.Numbers, placement: jax.sharding.Sharding
+) -> Array:
+    """A CPU device shares the host's memory, so one compiled block can fill arrays of any shape."""
+    program = _program(form._replace(dimensions=(_BLOCK,)), placement)
+    compiled = program.lower(numbers, np.uint32(0)).compile()
+    size = math.prod(form.dimensions)
+    raw = np.empty(size * form.dtype.itemsize + _ALIGNMENT, np.uint8)
+    flat = raw[-raw.ctypes.data % _ALIGNMENT :][: size * form.dtype.itemsize].view(form.dtype)
+    resident = jax.device_put(numbers, placement)
+
+    def fill(starts: range) -> None:
+        with jax.enable_x64(True):
+            for start in starts:
+                block = np.asarray(compiled(resident, np.uint32(start % 2**32)))
+                flat[start : start + _BLOCK] = block[: size - start]
+
+    starts = range(0, size, _BLOCK)
+    with ThreadPoolExecutor(1) as helper:
+        later_half = helper.submit(fill, starts[(len(starts) + 1) // 2 :])
+        fill(starts[: (len(starts) + 1) // 2])
+        later_half.result()
+    return flat.reshape(form.dimensions)
+
+
+@functools.lru_cache(512)
+def _program(form: values.Form, sharding: jax.sharding.Sharding | None) -> Any:
+    def fake_data(numbers: values.Numbers, start: Any) -> Any:
+        sizes, position = form.dimensions, start
+        # One iota for each dimension lets each device make only its own shard.
+        for axis in range(len(sizes)):
+            stride = np.uint32(math.prod(sizes[axis + 1 :]) % 2**32)
+            position += jax.lax.broadcasted_iota(np.uint32, sizes, axis) * stride
+        return values.compute(jnp, position, form, numbers)
+
+    return jax.jit(fake_data, out_shardings=sharding)

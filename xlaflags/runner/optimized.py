@@ -1,0 +1,91 @@
+"""Replays an optimized CPU dump exactly, or refuses it.
+
+jaxlib cannot be told to skip its passes. So a stub with the same signature is compiled, and
+the dumped module takes its place after the last pass.
+"""
+
+import glob
+import os
+import re
+
+from xlaflags.boundary import runtime
+from xlaflags.errors import FlagError, ModuleError
+from xlaflags.hlo import portable
+from xlaflags.hlo.editor import Editor
+from xlaflags.hlo.index import Index, shape_of
+from xlaflags.hlo.module import Module
+from xlaflags.options import DebugOptions
+
+
+def runs_as_is(module: Module, platform: str) -> bool:
+    """False for a module to optimize (again). Raises if neither way would be faithful."""
+    index = module.index
+    if module.partitions > 1 and (
+        module.optimized_for or re.search(r"_spmd(\.\d+)?$", index.entry.name)
+    ):
+        raise _refusal(module, "it is already split between devices")
+    if module.optimized_for != platform:
+        return False
+    if platform != "cpu":
+        raise _refusal(
+            module, f"only CPU dumps can skip the compiler's passes, and this is {platform}"
+        )
+    output = module.output_shape
+    arrays = [*module.parameter_shapes, *(output.tuple_shapes if output.is_tuple else [output])]
+    if module.replicas > 1 or any(s.is_tuple or s.layout or s.dynamic for s in arrays):
+        raise _refusal(
+            module, "it has replicas, or arguments with tuples, special layouts or dynamic sizes"
+        )
+    if any(
+        op.opcode in ("infeed", "outfeed") or portable.PYTHON_CALLBACK.search(op.custom_call_target)
+        for op in index
+    ):
+        raise _refusal(module, "it talks to the host")
+    return True
+
+
+def refuse_flags(module: Module, options: DebugOptions) -> None:
+    for flag, _, origin, _ in options.settings:
+        steers = not (flag.is_diagnostic or flag.startup or flag.inert or flag.toolchain)
+        if steers and flag.platform in ("cpu", "any") and origin != "JAX":
+            raise FlagError(
+                f"--{flag.name} cannot act on {module.name}, which is already optimized. {_pointer(module)}",
+                flag=flag.name,
+                origin=origin,
+            )
+
+
+def stub(index: Index) -> bytes:
+    """A module with the same parameters, results and aliases, which computes nothing."""
+    original, entry = index.module, index.entry
+    module = type(original)(
+        name=original.name, entry_computation_id=entry.id, entry_computation_name=entry.name
+    )
+    module.frontend_attributes.map[runtime.STUB_MARK] = "1"
+    module.input_output_alias.CopyFrom(original.input_output_alias)
+    module.buffer_donor.CopyFrom(original.buffer_donor)
+    computation = module.computations.add(name=entry.name, id=entry.id)
+    editor = Editor(computation)
+    for parameter in index.entry_parameters():
+        editor.add("parameter", shape_of(parameter), parameter_number=parameter.parameter_number)
+    root = editor.assemble(shape_of(index.root(entry)), editor.zeros)
+    computation.root_id = root.id
+    editor.finish()
+    module.host_program_shape.CopyFrom(computation.program_shape)
+    return bytes(module.SerializeToString())
+
+
+def _refusal(module: Module, reason: str) -> ModuleError:
+    return ModuleError(
+        f"{module.name} is optimized and cannot be replayed exactly: {reason}. {_pointer(module)}"
+    )
+
+
+def _pointer(module: Module) -> str:
+    folder, name = os.path.split(module.source)
+    stem = re.match(r"(\d+\.)?module_\d+\.", name)
+    pattern = (
+        os.path.join(glob.escape(folder), f"{stem[0]}*.before_optimizations.*") if stem else ""
+    )
+    siblings = sorted(glob.glob(pattern))
+    return f"Replay {siblings[0] if siblings else 'its before_optimizations dump'} instead."

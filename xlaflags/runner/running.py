@@ -1,0 +1,158 @@
+"""run: compile a module or a function, execute it, and time it."""
+
+from typing import Any
+
+import jax
+
+from xlaflags.boundary import hosts
+from xlaflags.boundary.execution import plain
+from xlaflags.diagnostics import profiling, services
+from xlaflags.errors import ModuleError
+from xlaflags.hlo.shapes import Shape
+from xlaflags.options import DebugOptions
+from xlaflags.runner import devices, differences, passes, reference
+from xlaflags.runner.fake import Wishes
+from xlaflags.runner.program import Program
+from xlaflags.runner.results import Output, Result
+from xlaflags.runner.subject import (
+    FunctionSubject,
+    ModuleSubject,
+    Subject,
+    as_module,
+    as_sequence,
+    is_function,
+)
+from xlaflags.sources.text import parse
+from xlaflags.wiring import Options, as_options, current, override
+
+USUAL_REPEATS = 10
+USUAL_SECONDS = 2.0
+_PROFILED_RUNS = 5
+# The runner profiles warm runs itself. On a GPU, command buffers would hide single ops.
+_WHILE_PROFILING = "--xla_hlo_profile=false --xla_gpu_enable_command_buffer="
+
+
+def run(
+    target: Any,
+    arguments: Any = None,
+    *,
+    options: Options = None,
+    generator_options: Options = None,
+    repeats: int | None = None,
+    seed: int = 0,
+    platform: str | None = None,
+    parameters: Wishes | None = None,
+    profile: bool = False,
+    check: bool | str = False,
+    compile_only: bool = False,
+) -> Result:
+    """Compile a module or a function under `options`, execute it, and time it.
+
+    A module without `arguments`, and each `jax.ShapeDtypeStruct` among them, gets fake data
+    made under `generator_options`. `repeats` defaults to 10, or fewer once 2 s have passed.
+    `check` compares the outputs with an unoptimized run, or with the platform that it names.
+
+    >>> result = run(lambda x: x + 1, [jax.numpy.arange(3)], repeats=2)
+    >>> result.outputs, len(result.run_seconds)
+    ([Array([1, 2, 3], dtype=int32)], 2)
+    """
+    if repeats is not None and (not isinstance(repeats, int) or repeats < 1):
+        raise ValueError(f"repeats must be a whole number of at least 1, not {repeats!r}.")
+    with override(options):
+        leaves = jax.tree.leaves(as_sequence(arguments))
+        needs_data = parameters or any(isinstance(leaf, jax.ShapeDtypeStruct) for leaf in leaves)
+        subject: Subject
+        if is_function(target) and not needs_data:
+            subject = FunctionSubject(target, as_sequence(arguments), platform)
+        else:
+            subject = ModuleSubject(
+                *as_module(target, arguments),
+                platform=platform,
+                seed=seed,
+                parameters=parameters or {},
+                generator_options=as_options(generator_options),
+            )
+        against = reference.UNOPTIMIZED if check is True else check or None
+        result, _ = measure(subject, repeats, profile, against, compile_only)
+        if result.profile and result.options.xla_hlo_profile:
+            services.show_profile(result.profile)
+    return result
+
+
+def measure(
+    subject: Subject,
+    repeats: int | None,
+    profile: bool,
+    against: str | None,
+    compile_only: bool,
+    tolerance: float | None = None,
+) -> tuple[Result, Program]:
+    asked = current(subject.name)
+    profile = profile or asked.xla_hlo_profile
+    own = parse(_WHILE_PROFILING, origin="profiling") if profile else DebugOptions()
+    on_gpu = devices.family(subject.device_grid.flat[0]) == "gpu"
+    with override(own.only(lambda flag: on_gpu or flag.service)):
+        program = subject.compile()
+    device = program.devices[0]
+    result = Result(
+        program.name,
+        devices.family(device),
+        hosts.device_name(device.device_kind),
+        max(subject.device_grid.size, len(program.devices)),
+        program.options.without("xla_hlo_profile") | asked.only(lambda flag: flag.service),
+        program.compile_seconds,
+        program.memory,
+        program.notes + misspelt_passes(subject, asked),
+    )
+    if isinstance(subject, ModuleSubject):
+        result.parameter_shapes = list(map(str, subject.replay.parameters))
+        result.output_summary = [Output(str(shape), None) for shape in subject.replay.output_shapes]
+    if compile_only:
+        return result, program
+
+    program.require_memory()
+    arguments = subject.arguments(program)
+    result.outputs = program.outputs(arguments)
+    shapes = [output.shape for output in result.output_summary] or [
+        str(Shape.of(array.shape, array.dtype)) for array in map(plain, result.outputs)
+    ]
+    result.output_summary = list(map(Output, shapes, map(differences.is_finite, result.outputs)))
+    result.run_seconds = _timed(program, arguments, repeats)
+    if profile:
+        sampler = profiling.Sampler(program.executable, program.name)
+        for _ in range(min(len(result.run_seconds), _PROFILED_RUNS)):
+            fresh = program.expendable(arguments)
+            sampler.sample(lambda: program.execute(fresh))  # noqa: B023
+        result.profile = sampler.profile()
+        services.save_profile(result.profile, asked)
+    _check(subject, result, against, tolerance)
+    return result, program
+
+
+def misspelt_passes(subject: Subject, options: DebugOptions) -> list[str]:
+    if not (options.xla_disable_hlo_passes or options.xla_enable_hlo_passes_only):
+        return []
+    return passes.warn_of_misspelt(options, {run.name for run in subject.known_passes()})
+
+
+def _timed(program: Program, arguments: list[Any], repeats: int | None) -> list[float]:
+    # Hosts must agree on the count, so they cannot each decide by their own clock.
+    flexible = repeats is None and hosts.position()[1] == 1
+    seconds: list[float] = []
+    while len(seconds) < (repeats or USUAL_REPEATS) and not (
+        flexible and sum(seconds) > USUAL_SECONDS
+    ):
+        seconds.append(program.time(arguments))
+    return seconds
+
+
+def _check(subject: Subject, result: Result, against: str | None, tolerance: float | None) -> None:
+    expectations = [reference.outputs(subject, against)] if against else []
+    if subject.recorded_outputs is not None:
+        expectations.append((subject.recorded_outputs, "the recorded results"))
+    for expected, title in expectations:
+        found, wanted = ([plain(a).shape for a in side] for side in (result.outputs, expected))
+        if found != wanted:
+            raise ModuleError(f"{title} have the shapes {wanted}, not {found}. Is the file whole?")
+        floor = differences.precision_floor(subject.index)
+        result.checks.append(differences.compare(result.outputs, expected, title, floor, tolerance))

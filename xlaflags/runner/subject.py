@@ -1,0 +1,190 @@
+"""What is run: a module or a function, with its arguments."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+
+from xlaflags.boundary import hlo, runtime
+from xlaflags.errors import ModuleError
+from xlaflags.hlo import loading, parsing
+from xlaflags.hlo.index import Index
+from xlaflags.hlo.module import Module
+from xlaflags.options import DebugOptions
+from xlaflags.runner import arrays, devices, passes
+from xlaflags.runner.fake import Wishes
+from xlaflags.runner.program import FunctionProgram, Program, jitted
+from xlaflags.runner.replay import ModuleProgram, Replay
+from xlaflags.wiring import Options, isolated
+
+
+class Subject(ABC):
+    name: str
+    device_grid: Any
+    """Replicas x partitions."""
+    recorded_outputs: list[Any] | None = None
+
+    @abstractmethod
+    def compile(self, recorded: bool = True) -> Program:
+        """Under the flags in effect and, beneath them, any that a dump recorded."""
+
+    @abstractmethod
+    def arguments(self, program: Any) -> list[Any]:
+        """On the program's devices. The same values for every program."""
+
+    @abstractmethod
+    def on(self, platform: str) -> "Subject": ...
+
+    @property
+    @abstractmethod
+    def index(self) -> Index: ...
+
+    def known_passes(self) -> list[passes.PassRun]:
+        """From a trivial module, since the real one may be slow to compile, or crash XLA."""
+        trivial = b"func.func @main(%x: tensor<f32>) -> tensor<f32> { return %x : tensor<f32> }"
+
+        def compile_under(options: DebugOptions) -> None:
+            with isolated(options):
+                runtime.compile_module(
+                    b"module @trivial {%s}" % trivial, self.device_grid, shardy=True
+                )
+
+        return passes.run_by(compile_under)
+
+
+class ModuleSubject(Subject):
+    def __init__(
+        self,
+        module: Module,
+        given: Sequence[Any] | None,
+        *,
+        platform: str | None,
+        seed: int,
+        parameters: Wishes,
+        generator_options: Options,
+    ) -> None:
+        self.replay = Replay(module, platform, seed)
+        self.name, self.device_grid = module.name, self.replay.devices
+        self._given, self._wishes, self._generator_options = given, parameters, generator_options
+        self._shards = None
+        if given is None and (recorded := module.recorded_arguments):
+            self.recorded_outputs = None if parameters else module.recorded_outputs
+            given, self._shards = (recorded[0], None) if len(recorded) == 1 else (None, recorded)
+        own = [leaf for shape in module.parameter_shapes for leaf in shape.leaves]
+        self._arrays = [] if given is None else arrays.matched(given, own)
+        if self._shards or any(array is not None for array in self._arrays):
+            self.replay.refuse_unknown_constants("outputs for real inputs")
+
+    def compile(self, recorded: bool = True) -> Program:
+        return self.replay.compile(recorded)
+
+    def arguments(self, program: ModuleProgram) -> list[Any]:
+        if not self._shards:
+            return program.place(self._arrays, self._wishes, self._generator_options)
+        if self._wishes or len(self._shards) != self.device_grid.size:
+            raise ModuleError(
+                f"the snapshot holds arguments for {len(self._shards)} devices, which cannot be changed "
+                f"or spread over {self.device_grid.size}. Replay the module's own dump instead."
+            )
+        return program.place_shards(
+            [arrays.matched(own, program.shard_shapes()) for own in self._shards]
+        )
+
+    def on(self, platform: str) -> Subject:
+        return ModuleSubject(
+            self.replay.module,
+            self._given,
+            platform=platform,
+            seed=self.replay.seed,
+            parameters=self._wishes,
+            generator_options=self._generator_options,
+        )
+
+    @property
+    def index(self) -> Index:
+        return self.replay.index
+
+
+class FunctionSubject(Subject):
+    def __init__(self, function: Any, given: Sequence[Any], platform: str | None) -> None:
+        self._function, self._platform = jitted(function), platform
+        self.device_grid = devices.for_module(1, 1, platform)
+        self._device = (
+            self.device_grid.flat[0] if platform else jax.config.values["jax_default_device"]
+        )
+
+        def moved(leaf: Any) -> Any:
+            elsewhere = isinstance(leaf, jax.Array) and leaf.devices().isdisjoint(
+                devices.of_platform(platform)
+            )
+            return jax.device_put(leaf, self._device) if elsewhere else leaf
+
+        self._given = jax.tree.map(moved, list(given)) if platform else list(given)
+        with jax.default_device(self._device):
+            self._lowered = self._function.lower(*self._given)
+        self.name = hlo.name_of(self._lowered.compiler_ir())
+
+    def compile(self, recorded: bool = True) -> Program:
+        with jax.default_device(self._device):
+            return FunctionProgram(self._lowered)
+
+    def arguments(self, program: Program) -> list[Any]:
+        def on_device(leaf: Any) -> Any:
+            return (
+                jax.device_put(leaf)
+                if hasattr(leaf, "__array__") and not isinstance(leaf, jax.Array)
+                else leaf
+            )
+
+        with jax.default_device(self._device):
+            return list(
+                jax.tree.map(on_device, runtime.without_static(self._function, self._given))
+            )
+
+    def on(self, platform: str) -> Subject:
+        return FunctionSubject(self._function, self._given, platform)
+
+    @property
+    def index(self) -> Index:
+        return parsing.from_mlir(self._lowered.compiler_ir(), self.name).index
+
+
+def is_function(target: Any) -> bool:
+    return callable(target) and not isinstance(target, jax.stages.Lowered)
+
+
+def as_sequence(arguments: Any) -> list[Any]:
+    if arguments is not None and not isinstance(arguments, list | tuple):
+        raise ModuleError(
+            f"arguments must be a list or a tuple, not a {type(arguments).__name__}. Write [x]."
+        )
+    return list(arguments or ())
+
+
+def as_module(target: Any, arguments: Any) -> tuple[Module, list[Any] | None]:
+    """Any target as a module, and its arguments as that module takes them."""
+    given = as_sequence(arguments)
+    if is_function(target):
+        function = jitted(target)
+        target, given = function.lower(*given), runtime.without_static(function, given)
+    leaves = jax.tree.leaves(given)
+    if isinstance(target, jax.stages.Lowered) and len(leaves) == len(
+        jax.tree.leaves(target.args_info)
+    ):
+        infos = jax.tree.leaves(target.args_info)
+        leaves = [
+            _as_jax_takes(leaves[position], infos[position])
+            for position in hlo.kept_arguments(target)
+        ]
+    return loading.load_module(target), None if arguments is None else leaves
+
+
+def _as_jax_takes(leaf: Any, info: Any) -> Any:
+    """JAX narrows NumPy's 64-bit arrays unless x64 is on."""
+    narrows = hasattr(leaf, "astype") and not isinstance(leaf, jax.Array)
+    return (
+        leaf.astype(info.dtype)
+        if narrows and jax.dtypes.canonicalize_dtype(leaf.dtype) == info.dtype
+        else leaf
+    )

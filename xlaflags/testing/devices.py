@@ -1,0 +1,37 @@
+"""Device set-up. pytest imports this package for everyone, so jax loads only on use."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import jax
+
+
+def request_cpu_devices(count: int) -> "list[jax.Device]":
+    """That many virtual CPU devices. Call it before any other use of JAX, as in conftest.py."""
+    import jax
+
+    from xlaflags.boundary import compiler
+    from xlaflags.wiring import configure, current
+
+    have = (
+        len(jax.devices("cpu"))
+        if compiler.has_backend()
+        else current().xla_force_host_platform_device_count
+    )
+    if not 0 < count <= have:
+        configure(xla_force_host_platform_device_count=count)
+    return jax.devices("cpu")[:count]
+
+
+def device(name: str) -> "jax.Device":
+    """A device by a name such as "cpu", "cpu:1" or "GPU:0"."""
+    from xlaflags.errors import RunError
+    from xlaflags.runner.devices import of_platform
+
+    platform, _, index = name.lower().removeprefix("/").removeprefix("device:").partition(":")
+    found = of_platform(platform)
+    if not ((index or "0").isdecimal() and int(index or 0) < len(found)):
+        raise RunError(
+            f"there is no device {name}. There are {platform}:0 to {platform}:{len(found) - 1}."
+        )
+    return found[int(index or 0)]

@@ -1,0 +1,61 @@
+"""The `xla_flags` marker, `--xla_*` on pytest's command line, and the `xla_dumps` fixture.
+
+A test run that uses none of them imports no jax and changes nothing.
+"""
+
+import sys
+from collections.abc import Generator, Iterator
+
+import pytest
+
+import xlaflags
+from xlaflags.testing.modules import Dumps
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(args: list[str]) -> None:
+    if not any(argument.startswith(("--xla_", "--noxla_")) for argument in args):
+        return
+    from xlaflags.sources import environment
+
+    try:
+        options, args[:] = xlaflags.parse_known_args(args)
+        if "jax" in sys.modules:
+            xlaflags.configure(options)
+        else:  # Leave the import of jax to conftest.py, which may first set JAX's own variables.
+            environment.update(environment.variables(environment.read() | options, carry_all=True))
+    except xlaflags.FlagError as error:
+        raise pytest.UsageError(str(error)) from None
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "xla_flags(*options, **flags): run the test under these XLA flags"
+    )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
+    """Only the test itself runs under the flags. Its fixtures, which make data, do not."""
+    markers = list(item.iter_markers("xla_flags"))
+    if not markers:
+        return (yield)
+    from xlaflags.wiring import as_options
+
+    options = xlaflags.DebugOptions()
+    for marker in reversed(markers):  # The closest goes on top.
+        for given in marker.args:
+            options |= as_options(given)
+        options |= xlaflags.DebugOptions.from_mapping(marker.kwargs, "xla_flags marker")
+    with xlaflags.override(options):
+        return (yield)
+
+
+@pytest.fixture
+def xla_dumps(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Dumps]:
+    """The modules that the test compiles, even if an earlier test compiled them too."""
+    folder = tmp_path_factory.mktemp("xla_dumps")
+    with xlaflags.override(
+        xla_dump_to=folder, xla_dump_hlo_as_text=True, xla_dump_hlo_as_proto=True
+    ):
+        yield Dumps(folder)
