@@ -20,7 +20,7 @@ XlaError = _jax.JaxRuntimeError
 
 def plain_message(error: Exception) -> str:
     """XLA's message, less its status code, stack trace and dump of the whole module."""
-    text = re.sub(r"^[A-Z_]{7,}: |<unknown>:0: |Syntax error when.*\n", "", str(error))
+    text = re.sub(r"^[A-Z_]{7,}: |<unknown>:0: |Syntax error when.*\n|Unable to parse module assembly:\n|\. If this is intended.*", "", str(error))
     text = re.split(r"\n[^\n]*(?:note: see current|=== Source Location|Stack trace)|\n\s+@ ", text)[
         0
     ]

@@ -1,5 +1,6 @@
 """This machine, and the other processes of a `jax.distributed` job."""
 
+import contextlib
 import itertools
 import platform
 import re
@@ -22,10 +23,8 @@ def exchange(text: str, timeout: float) -> dict[int, str]:
     client, folder = distributed.global_state.client, f"xlaflags/{next(_rounds)}"
     assert client is not None
     client.key_value_set(f"{folder}/{position()[0]}", text)
-    try:
+    with contextlib.suppress(jax.errors.JaxRuntimeError):  # The caller names who is missing.
         client.wait_at_barrier(folder, int(timeout * 1000))
-    except jax.errors.JaxRuntimeError:
-        pass  # The caller names who is missing.
     return {int(key.rsplit("/")[-1]): value for key, value in client.key_value_dir_get(folder)}
 
 

@@ -1,7 +1,6 @@
-"""Measures executions with XLA's own event trace, and shares their time out among ops."""
+"""Measures executions with XLA's own event trace."""
 
 import time
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -9,6 +8,7 @@ from typing import Any, TypeVar
 from xlaflags.boundary import runtime
 from xlaflags.diagnostics import costs
 from xlaflags.diagnostics.profile import Op, Profile, Span
+from xlaflags.diagnostics.timeline import Timeline
 from xlaflags.hlo.index import Index
 from xlaflags.registry import installed
 
@@ -45,8 +45,9 @@ class Sampler:
             result = execute()
             wall = time.perf_counter() - start
         for data in recorded:
-            spans = _spans(data, self.index.module.name)
-            for name, nanoseconds in share_out(spans, self._containers).items():
+            timeline = Timeline(data, self.index.module.name)
+            spans = timeline.spans
+            for name, nanoseconds in timeline.share_out(self._containers).items():
                 self._nanoseconds[name] += nanoseconds
             self._calls.update(span.name for span in spans)
             self.samples, self._wall, self._spans = (
@@ -84,45 +85,3 @@ class Sampler:
         return Profile(
             self.name, wall, ops, self.samples, max(self.runs, self.samples), self._spans
         )
-
-
-def _spans(data: Any, module: str) -> list[Span]:
-    """On CPU, an op that ends on another thread has a second event, linked to its first."""
-    on_devices = [plane for plane in data.planes if plane.name.startswith("/device:")]
-    started, ended = [], {}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)  # Of jaxlib's own event types.
-        lines = [line for plane in on_devices or data.planes for line in plane.lines]
-        for event in (event for line in lines for event in line.events):
-            if (name := event.name).startswith("Threadpool"):
-                continue
-            stats = dict(event.stats)
-            if stats.get("hlo_module") == module and "hlo_op" in stats:
-                started.append((event.start_ns, event.end_ns, stats["hlo_op"], stats.get("_p")))
-            elif name.startswith("end: ") and "_c" in stats:
-                ended[stats["_c"]] = event.start_ns
-    return sorted(Span(start, ended.get(link, end), name) for start, end, name, link in started)
-
-
-def share_out(spans: list[Span], containers: set[str]) -> dict[str, float]:
-    """Each instant goes in equal parts to the ops running then, or else to the innermost loop or call."""
-    edges = sorted(
-        (time, is_end, i) for i, span in enumerate(spans) for is_end, time in enumerate(span[:2])
-    )
-    totals: dict[str, float] = defaultdict(float)
-    running: dict[int, str] = {}
-    around: dict[int, str] = {}
-    previous = 0.0
-    for now, is_end, i in edges:
-        if running:
-            for name in running.values():
-                totals[name] += (now - previous) / len(running)
-        elif around:
-            totals[next(reversed(around.values()))] += now - previous
-        previous, name = now, spans[i].name
-        group = around if name in containers else running
-        if is_end:
-            group.pop(i, None)
-        elif spans[i].end > now:
-            group[i] = name
-    return totals

@@ -79,3 +79,8 @@ class Index:
 
 def shape_of(instruction: Message) -> Shape:
     return Shape.from_proto(instruction.shape)
+
+
+def is_annotation(instruction: Message) -> bool:
+    """A custom call that only tells the partitioner something."""
+    return bool(instruction.custom_call_target.startswith(("Sharding", "SPMD", "xla.sdy.")))

@@ -1,5 +1,6 @@
 """Parses and verifies one module. XLA may abort on bad input, so this runs in a worker."""
 
+import functools
 import io
 import os
 import re
@@ -63,6 +64,8 @@ def _from_text(text: str, source: Source) -> Module:
     container = installed().protos["HloProto"]()
     # XLA's parser invents values for `{...}`. Mark those constants, since it may rename them.
     marked = _CONSTANT.sub(_mark_if_shortened, text) if "..." in text else text
+    # Newer releases let top-k say whether it must be stable. In older ones it always is.
+    marked = re.sub(r"( topk\(.*?), is_stable=\w+", r"\1", marked) if " topk(" in text and not _parses_stable_topk() else marked
     container.hlo_module.ParseFromString(hlo.parse_text(marked))
     unknown = set()
     for computation in container.hlo_module.computations if marked != text else ():
@@ -78,6 +81,15 @@ def _from_text(text: str, source: Source) -> Module:
     from_compiler = bool(header and "allow_spmd_sharding_propagation" in header[0])
     module = _module(container, source, *counts, from_compiler=from_compiler)
     return replace(module, unknown_constants=frozenset(unknown))
+
+
+@functools.cache
+def _parses_stable_topk() -> bool:
+    try:
+        hlo.parse_text("ENTRY e { x = f32[2] parameter(0) ROOT y = (f32[1], s32[1]) topk(x), k=1, is_stable=true }")
+    except ModuleError:
+        return False
+    return True
 
 
 def _mark_if_shortened(constant: re.Match[str]) -> str:
@@ -222,4 +234,6 @@ def _placed(message: str, source: Source) -> str:
         message = message[: found.start()] + message[found.end() :]
     if re.search("unexpected attribute|expects opcode", message):
         message += f"\nA newer XLA may have written it. Upgrade jaxlib {installed().version}, or dump it as a proto."
+    elif "unregistered dialect" in message:
+        message += ". Remove the ops and attributes that are not StableHLO."
     return f"{place}: {message}"

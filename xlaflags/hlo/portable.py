@@ -15,7 +15,7 @@ from xlaflags.boundary import hlo
 from xlaflags.errors import ModuleError
 from xlaflags.hlo import literals
 from xlaflags.hlo.editor import Editor
-from xlaflags.hlo.index import Index, shape_of
+from xlaflags.hlo.index import Index, is_annotation, shape_of
 from xlaflags.hlo.shapes import Shape
 from xlaflags.registry.protos import Message
 
@@ -97,10 +97,12 @@ class Portable:
             elif op.opcode == "outfeed":
                 self._outfeed(self._original.operands(op)[0], is_entry)
                 editor.become(op, "after-all", [op.operand_ids[1]])
-            elif PYTHON_CALLBACK.search(op.custom_call_target) and _returns_nothing(op):
+            elif op.opcode == "custom-call" and _only_has_effects(op):
                 empty = editor.assemble(shape_of(op), lambda leaf: editor.add("after-all", leaf))
+                is_python = PYTHON_CALLBACK.search(op.custom_call_target)
+                calls = "Python callbacks" if is_python else f"Calls of {op.custom_call_target}"
+                self.notes.append(f"{calls}, which return nothing, were left out.")
                 editor.become(op, empty.opcode, list(empty.operand_ids))
-                self.notes.append("Python callbacks that return nothing were left out.")
         if is_entry:
             self._flatten_outputs(editor)
         editor.finish()
@@ -167,8 +169,9 @@ def with_constants(module: Message, values: Mapping[str, Message]) -> bytes:
     return bytes(copy.SerializeToString())
 
 
-def _returns_nothing(op: Message) -> bool:
-    return not any(leaf.is_array for leaf in shape_of(op).leaves)
+def _only_has_effects(call: Message) -> bool:
+    """Such as a print or an assertion. Its code is not in the dump, and no output needs it."""
+    return not is_annotation(call) and not any(leaf.is_array for leaf in shape_of(call).leaves)
 
 
 def _clear_dynamic(shape: Message) -> None:

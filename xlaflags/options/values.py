@@ -4,13 +4,13 @@ Everyday spellings are handled here. Anything unusual is put to XLA's own parser
 result is right for syntax that we have never seen.
 """
 
-import os
 import re
 from typing import Any
 
 from xlaflags.options.setting import Change, Setting
 from xlaflags.registry import Flag, Registry, installed
 from xlaflags.registry.catalogue import InstalledRegistry
+from xlaflags.registry.flag import shared_prefix
 
 BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _BLANKS = " \t\n\r\f\v"
@@ -114,7 +114,7 @@ def _read_edit(flag: Flag, text: str) -> Change | None:
     change = Change(clear=not signed and (not text or any(items)))
     for item in filter(None, items):
         word = item[1:] if signed else item
-        choice = _choice(flag, word) or _choice(flag, _shared_prefix(flag) + word)
+        choice = _choice(flag, word) or _choice(flag, shared_prefix(flag.choices) + word)
         if choice is None:
             return None
         change = change.then(Change(remove=(choice,)) if item[0] == "-" else Change((choice,)))
@@ -129,11 +129,6 @@ def _choice(flag: Flag, word: str) -> str | None:
         ):
             return choice
     return None
-
-
-def _shared_prefix(flag: Flag) -> str:
-    shared = os.path.commonprefix(list(flag.choices))
-    return shared[: shared.rfind("_") + 1]
 
 
 def _pairs(items: list[str]) -> Change:
@@ -170,7 +165,7 @@ def _read_leniently(flag: Flag, text: str) -> Any:
         case "map":
             return _pairs(items)
         case "enum" if flag.any_case:
-            return _choice(flag, _shared_prefix(flag) + text)
+            return _choice(flag, shared_prefix(flag.choices) + text)
         case "enum_list" if set(text.upper().split(",")) <= set(flag.choices):
             return Change(tuple(text.upper().split(",")), clear=True)
     return None
@@ -182,7 +177,7 @@ def loose_choice(flag: Flag, word: str) -> str | None:
     def bare(spelling: str) -> str:
         return re.sub("[-_ ]", "", spelling).lower()
 
-    prefix = _shared_prefix(flag)
+    prefix = shared_prefix(flag.choices)
     for choice in flag.choices:
         if bare(word) in map(
             bare, (choice, choice.removeprefix(prefix), flag.words.get(choice, choice))

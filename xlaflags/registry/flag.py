@@ -57,3 +57,11 @@ class Flag(NamedTuple):
     def is_diagnostic(self) -> bool:
         """Whether it only makes XLA or xlaflags report on a compilation."""
         return self.service or "_dump_" in self.name or self.name.startswith("xla_hlo_graph_")
+
+
+def shared_prefix(choices: Sequence[str]) -> str:
+    """The words that all names of an enum start with, such as "DETECTION_MODE_"."""
+    prefix = choices[0][: choices[0].rfind("_") + 1] if choices else ""
+    while not all(choice.startswith(prefix) for choice in choices):
+        prefix = prefix[: prefix.rfind("_", 0, -1) + 1]
+    return prefix

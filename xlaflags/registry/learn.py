@@ -1,12 +1,11 @@
 """Derives every flag of a jaxlib by offering its parser names and values."""
 
-import os
 import re
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import Any
 
 from xlaflags.errors import Error
-from xlaflags.registry.flag import Flag, Kind
+from xlaflags.registry.flag import Flag, Kind, shared_prefix
 from xlaflags.registry.library import Jaxlib
 from xlaflags.registry.oracle import Oracle
 from xlaflags.registry.protos import Message, Protos, changed_fields, get_field, is_map
@@ -218,8 +217,7 @@ def _kind(field: Any) -> Kind:
     return "float" if field.type in (field.TYPE_FLOAT, field.TYPE_DOUBLE) else "int"
 
 
-def _spellings(choice: str, choices: Iterable[str]) -> list[str]:
+def _spellings(choice: str, choices: Sequence[str]) -> list[str]:
     """The full name, the name less the prefix that all choices share, and each word of that."""
-    shared = os.path.commonprefix(list(choices))
-    short = choice[shared.rfind("_") + 1 :]
+    short = choice.removeprefix(shared_prefix(choices))
     return list(dict.fromkeys([choice, short.lower(), short, *short.lower().split("_")]))

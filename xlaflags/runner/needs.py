@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from xlaflags.hlo import literals
-from xlaflags.hlo.index import Index, shape_of
+from xlaflags.hlo.index import Index, is_annotation, shape_of
 from xlaflags.registry.protos import Message
 
 INF = math.inf
@@ -127,6 +127,11 @@ class Analysis:
                 rest, whole.shape.dimensions, window.dimensions, strict=False
             ):
                 yield start, Need(0, size - taken)
+        elif opcode in ("dynamic-reshape", "set-dimension-size"):
+            # XLA trusts these sizes, and writes out of bounds if they are wrong.
+            sizes = [op.shape.dimensions[i] for i in op.dimensions] or op.shape.dimensions
+            for operand, size in zip(index.operands(op)[1:], sizes, strict=False):
+                yield operand, Need(size, size)
         elif opcode in ("gather", "scatter"):
             yield self._indices(op)
         elif opcode in ("reduce", "reduce-window", "select-and-scatter"):
@@ -212,7 +217,7 @@ class Analysis:
                 yield _Place(operand, (), calls), need._replace(high=count - 1, columns=())
         elif opcode in ("concatenate", "select"):
             yield from ((_Place(o, (), calls), need) for o in operands[opcode == "select" :])
-        elif opcode in _MOVES or op.custom_call_target.startswith(("Sharding", "xla.sdy.", "SPMD")):
+        elif opcode in _MOVES or is_annotation(op):
             if path and len(operands) > 1:  # Several values at once, each to its own result.
                 yield _Place(operands[min(path[0], len(operands) - 1)], path[1:], calls), need
             elif operands:

@@ -3,7 +3,7 @@
 import contextlib
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -98,13 +98,8 @@ def jitted(function: Any) -> Any:
 
 
 @contextlib.contextmanager
-def failing_as(what: str) -> Iterator[None]:
+def failing_as(what: str, advice: Callable[[str], str] = lambda message: "") -> Iterator[None]:
     try:
         yield
     except hlo.XlaError as error:
-        message = hlo.plain_message(error)
-        if any(
-            words in message.lower() for words in ("no ffi handler", "no registered implementation")
-        ):
-            message += "\nIt calls code that is not part of XLA here. Replay it where that code is registered."
-        raise RunError(f"{what}: {message}") from None
+        raise RunError(f"{what}: {hlo.plain_message(error)}{advice(str(error))}") from None

@@ -2,16 +2,18 @@
 
 import contextlib
 import functools
+import re
 import time
 from collections.abc import Sequence
 from typing import Any
 
 import jax
+import numpy as np
 
 from xlaflags.boundary import execution, hlo, runtime
 from xlaflags.errors import ModuleError, RunError
 from xlaflags.hlo import literals, portable, topology
-from xlaflags.hlo.index import shape_of
+from xlaflags.hlo.index import is_annotation, shape_of
 from xlaflags.hlo.module import Module
 from xlaflags.hlo.shapes import Shape
 from xlaflags.options import DebugOptions
@@ -97,6 +99,14 @@ class Replay:
                 "be wrong. Dump it again with --xla_dump_large_constants, or with --xla_dump_hlo_as_proto."
             )
 
+    def advice(self, message: str) -> str:
+        """The next step after XLA failed to compile with this message."""
+        if re.search("custom.call|ffi handler", message, re.IGNORECASE):
+            targets = dict.fromkeys(op.custom_call_target for op in self.index if not is_annotation(op))
+            listed = ", ".join([target for target in targets if target][:8])
+            return f"\nThe module calls {listed}. Replay it on a platform, or in a process, that has that code."
+        return "\nReplay it on the platform that it was made for." * ("not supported by" in message)
+
     def compile(self, use_recorded: bool) -> "ModuleProgram":
         in_effect = current(self.module.name)
         recorded = self.module.recorded_options if use_recorded else DebugOptions()
@@ -114,7 +124,7 @@ class ModuleProgram(Program):
         swap = (
             runtime.replacing_stub(replay.serialized) if replay.as_is else contextlib.nullcontext()
         )
-        with failing_as("XLA failed to compile it"), swap:
+        with failing_as("XLA failed to compile it", replay.advice), swap:
             start = time.perf_counter()
             self.executable = runtime.compile_module(stablehlo, replay.devices, shardy)
             self.compile_seconds = time.perf_counter() - start
@@ -233,6 +243,8 @@ class ModuleProgram(Program):
     def _whole(
         self, shards: list[jax.Array], shape: Shape, sharding: jax.sharding.Sharding
     ) -> jax.Array:
+        if not shape.is_array:  # NumPy cannot read XLA's own tokens.
+            return generator.put(np.zeros(0, bool), None)
         own = [shard for shard in shards if shard.device in sharding.device_set]
         if len(sharding.device_set) == 1:
             return own[0]

@@ -29,7 +29,11 @@ class Services(Protocol):
         """The scope or job that set these options has ended."""
 
 
-services: Callable[[], Services]
+def _unwired() -> Services:
+    raise AssertionError("the scope functions must be imported from xlaflags.wiring")
+
+
+services: Callable[[], Services] = _unwired
 used_rules: set[str] = set()
 """The origins of the rules that have matched a module."""
 

@@ -1,0 +1,82 @@
+"""Reads XLA's event trace, and shares the time that passed out among ops."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Container
+from typing import Any
+
+from xlaflags.diagnostics.profile import Span
+
+# At one instant, things end before others begin.
+_LEAVES_THREAD, _ENDS, _TASK_STOPS, _TASK_STARTS, _BEGINS, _QUEUES_TASK = range(6)
+_POOL_EVENTS = {
+    "ThreadpoolListener::Record": (_QUEUES_TASK, "_p"),
+    "ThreadpoolListener::StartRegion": (_TASK_STARTS, "_c"),
+    "ThreadpoolListener::StopRegion": (_TASK_STOPS, None),
+}
+
+
+class Timeline:
+    """On CPU an op begins on one thread, may queue tasks for others, and may end on any of them."""
+
+    def __init__(self, data: Any, module: str) -> None:
+        on_devices = [plane for plane in data.planes if plane.name.startswith("/device:")]
+        threads = [line for plane in on_devices or data.planes for line in plane.lines]
+        begun, ended = [], {}
+        self._moments: list[tuple[float, int, int, Any]] = []
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)  # Of jaxlib's own event types.
+            for thread, line in enumerate(threads):
+                for event in line.events:
+                    name, stats = event.name, dict(event.stats)
+                    if name in _POOL_EVENTS:
+                        kind, link = _POOL_EVENTS[name]
+                        self._moments.append((event.start_ns, kind, thread, stats.get(link, 0)))
+                    elif stats.get("hlo_module") == module and "hlo_op" in stats:
+                        begun.append((event.start_ns, event.end_ns, thread, stats["hlo_op"], stats.get("_p")))
+                    elif name.startswith("end: ") and "_c" in stats:
+                        ended[stats["_c"]] = event.start_ns
+        self.spans: list[Span] = []
+        for call, (start, returned, thread, op, link) in enumerate(sorted(begun, key=lambda entry: entry[0])):
+            end = max(ended.get(link, returned), start + 1)
+            self.spans.append(Span(start, end, op))
+            self._moments += [
+                (start, _BEGINS, thread, call),
+                (max(min(returned, end), start + 1), _LEAVES_THREAD, thread, call),
+                (end, _ENDS, thread, call),
+            ]
+        self._moments.sort()
+
+    def share_out(self, containers: Container[str]) -> dict[str, float]:
+        """Nanoseconds for each op, such that no instant counts twice.
+
+        An instant goes in equal parts to the threads that work for some op; if there are none,
+        to the ops that are waiting; and if there are none, to the innermost loop or call.
+        """
+        totals: dict[str, float] = defaultdict(float)
+        names = [span.name for span in self.spans]
+        working: dict[int, int] = {}  # The call that each thread works for.
+        owners: dict[int, int] = {}  # The call that queued each task.
+        unfinished: dict[int, None] = {}
+        around: dict[int, None] = {}
+        previous = 0.0
+        for now, kind, thread, subject in self._moments:
+            if calls := working.values() or unfinished or list(around)[-1:]:
+                for call in calls:
+                    totals[names[call]] += (now - previous) / len(calls)
+            previous = now
+            if kind == _BEGINS and names[subject] in containers:
+                around[subject] = None
+            elif kind == _BEGINS:
+                working[thread], unfinished[subject] = subject, None
+            elif kind == _QUEUES_TASK and thread in working:
+                owners[subject] = working[thread]
+            elif kind == _TASK_STARTS and owners.get(subject) in unfinished:
+                working[thread] = owners[subject]
+            elif kind == _TASK_STOPS or (kind == _LEAVES_THREAD and working.get(thread) == subject):
+                working.pop(thread, None)
+            elif kind == _ENDS:
+                around.pop(subject, None)
+                unfinished.pop(subject, None)
+                working = {busy: call for busy, call in working.items() if call != subject}
+        return totals
