@@ -28,9 +28,7 @@ _watchers: weakref.WeakValueDictionary[int, _Watchers] = weakref.WeakValueDictio
 
 def plain(value: Any) -> Any:
     """A random key as the integers that XLA sees."""
-    is_key = isinstance(value, jax.Array) and jax.dtypes.issubdtype(
-        value.dtype, jax.dtypes.prng_key
-    )
+    is_key = isinstance(value, jax.Array) and jax.numpy.issubdtype(value.dtype, jax.dtypes.prng_key)
     return jax.random.key_data(value) if is_key else value
 
 

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from jaxlib import _hlo, _jax
+from jaxlib import _hlo, _jax  # type: ignore[attr-defined,unused-ignore]
 from jaxlib.mlir import ir
 
 from xlaflags.errors import ModuleError
@@ -20,7 +20,11 @@ XlaError = _jax.JaxRuntimeError
 
 def plain_message(error: Exception) -> str:
     """XLA's message, less its status code, stack trace and dump of the whole module."""
-    text = re.sub(r"^[A-Z_]{7,}: |<unknown>:0: |Syntax error when.*\n|Unable to parse module assembly:\n|\. If this is intended.*", "", str(error))
+    text = re.sub(
+        r"^[A-Z_]{7,}: |<unknown>:0: |Syntax error when.*\n|Unable to parse module assembly:\n|\. If this is intended.*",
+        "",
+        str(error),
+    )
     text = re.split(r"\n[^\n]*(?:note: see current|=== Source Location|Stack trace)|\n\s+@ ", text)[
         0
     ]

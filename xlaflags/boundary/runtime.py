@@ -9,12 +9,10 @@ from typing import Any
 import jax
 import numpy as np
 from jax._src import compiler as jax_compiler
-from jax._src import profiler
 from jax._src.lib import _profiler
 from jaxlib import xla_client
 
 from xlaflags.boundary import compiler, hlo
-from xlaflags.errors import RunError
 
 STUB_MARK = "xlaflags.stub"
 _swap_lock = threading.Lock()
@@ -25,7 +23,8 @@ def compile_module(stablehlo: bytes, devices: np.ndarray[Any, Any], shardy: bool
     backend = devices.flat[0].client
     if b"lapack_" in stablehlo or b"blas_" in stablehlo:
         load_lapack()
-    options = jax_compiler.get_compile_options(*devices.shape, devices, backend=backend)
+    replicas, partitions = devices.shape
+    options = jax_compiler.get_compile_options(replicas, partitions, devices, backend=backend)
     options.executable_build_options.use_shardy_partitioner = shardy
     options.executable_build_options.allow_spmd_sharding_propagation_to_output = [devices.size > 1]
     device_list = xla_client.DeviceList(tuple(devices.flat))
@@ -92,13 +91,10 @@ def without_static(function: Any, arguments: Sequence[Any]) -> list[Any]:
 
 @contextlib.contextmanager
 def tracing() -> Iterator[list[Any]]:
-    """Record XLA's events. The list gets the `jax.profiler.ProfileData` as the block ends."""
-    busy = RunError(
-        "cannot profile while another profiler is running. "
-        "Stop jax.profiler's trace, or turn xla_hlo_profile off."
-    )
-    if profiler._profile_state.profile_session is not None:
-        raise busy
+    """Record XLA's events.
+
+    The list gets the `jax.profiler.ProfileData` as the block ends, unless another profiler is running.
+    """
     options = jax.profiler.ProfileOptions()
     options.python_tracer_level, options.enable_hlo_proto = 0, False
     session = _profiler.ProfilerSession(options)
@@ -106,5 +102,5 @@ def tracing() -> Iterator[list[Any]]:
     try:
         yield recorded
     finally:
-        with contextlib.suppress(hlo.XlaError):  # Another session had started first.
+        with contextlib.suppress(hlo.XlaError):
             recorded.append(session.stop_and_get_profile_data())

@@ -78,7 +78,7 @@ def _row(candidate: Candidate) -> list[str]:
         return [f"{value} ({low} to {high})", "baseline", *costs, "", "", candidate.label]
     close = "identical" if agreement.identical else f"close ({agreement.largest_error:.1e})"
     outputs = close if agreement.matches else "DIFFER" if agreement.differing else "NaN"
-    code = "same" if candidate.same_code else "differs"
+    code = "same" if candidate.same_code else "same HLO" if candidate.same_hlo else "differs"
     return [
         f"{value} ({low} to {high})",
         str(candidate.speedup),

@@ -14,7 +14,13 @@ from xlaflags.diagnostics import profile, units
 from xlaflags.runner.job import Cluster, Job, Measures
 from xlaflags.runner.results import Result
 
-_BLANK = {"devices": 0, "compile_seconds": None, "run_seconds": [], "outputs": [], "profile": []}
+_BLANK: dict[str, object] = {
+    "devices": 0,
+    "compile_seconds": None,
+    "run_seconds": [],
+    "outputs": [],
+    "profile": [],
+}
 _SHAPES_SHOWN = 24
 
 

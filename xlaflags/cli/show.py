@@ -35,7 +35,7 @@ def main(arguments: argparse.Namespace) -> int:
     platform = arguments.platform or _likely_platform()
     platform = PLATFORM_FAMILIES.get(platform, platform)
     options = config.for_module(arguments.module, platform) | options
-    entries = [
+    entries: list[dict[str, Any]] = [
         _entry(setting) | {"overrode": list(map(_entry, setting.overrode))}
         for setting in options.settings
     ]

@@ -61,9 +61,8 @@ def main(arguments: argparse.Namespace) -> int:
     modules.require_writable(path)
     if path and os.path.exists(path):
         config.load(path)
-    space.moves(
-        "cpu", arguments.objective, arguments.inexact, arguments.space
-    )  # Refuse a bad file now.
+    if arguments.space:
+        space.read(arguments.space)  # Refuse a bad file before any work.
     candidates = [parse(text, origin="--try") for text in arguments.candidates]
     plan = Plan(
         arguments.budget,
@@ -89,14 +88,10 @@ def main(arguments: argparse.Namespace) -> int:
         if not arguments.json:
             print(_described(tuning), flush=True)
         # A rule goes by name, so of modules that share one, the costliest decides.
-        if (
-            path
-            and (tuning.options or not tuning.interrupted)
-            and (tuning.baseline or 0) >= written.get(tuning.name, 0)
-        ):
+        if path and (tuning.baseline or 0) >= written.get(tuning.name, 0):
             written[tuning.name] = tuning.baseline or 0
             rules.write(path, tuning, extend=is_baseline)
-            output.say(f"wrote {path}; use it with XLAFLAGS_CONFIG={path}")
+            output.say(f"wrote {path}; use it with XLAFLAGS_CONFIG={path}" if tuning.options else f"no rule was added to {path}")
         if tuning.interrupted:
             session.finish()
             raise KeyboardInterrupt

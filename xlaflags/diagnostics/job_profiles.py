@@ -8,8 +8,8 @@ import jax
 
 from xlaflags.boundary.execution import Call
 from xlaflags.diagnostics.profile import Profile
-from xlaflags.diagnostics.profiling import Sampler
-from xlaflags.errors import FlagWarning, RunError, warn
+from xlaflags.diagnostics.profiling import BUSY, Sampler
+from xlaflags.errors import FlagWarning, warn
 from xlaflags.options import DebugOptions
 
 BUDGET = 0.03
@@ -26,7 +26,6 @@ class Watcher:
     def __init__(self, executable: Any, name: str, options: DebugOptions) -> None:
         self.sampler, self.options = Sampler(executable, name), options
         self._is_cold = True
-        self._was_refused = False
         self._holds_cold_sample = False
 
     def __call__(self, call: Call) -> list[Any]:
@@ -56,13 +55,10 @@ class Watcher:
             finished = time.monotonic()
             return outputs
 
-        try:
-            outputs = self.sampler.sample(execute)
-        except RunError as busy:
-            if not self._was_refused:
-                self._was_refused = True
-                warn(FlagWarning(f"{self.sampler.name}: {busy}", flag="xla_hlo_profile"))
-            return call.execute()
+        was_refused = self.sampler.was_refused
+        outputs = self.sampler.sample(execute)
+        if self.sampler.was_refused and not was_refused:
+            warn(FlagWarning(f"{self.sampler.name} is not profiled: {BUSY}", flag="xla_hlo_profile"))
         now = time.monotonic()
         _next_sample = now + (now - finished) / BUDGET
         return outputs

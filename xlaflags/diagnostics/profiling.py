@@ -13,6 +13,7 @@ from xlaflags.hlo.index import Index
 from xlaflags.registry import installed
 
 T = TypeVar("T")
+BUSY = "another profiler is running, and a process can have only one. Stop its trace to get a per-op profile."
 MAX_SPANS = 100_000
 """How many calls of ops a trace keeps."""
 
@@ -30,6 +31,7 @@ class Sampler:
         self._devices = len(executable.local_devices())
         self._containers = {op.name for op in self.index if op.opcode in costs.CONTAINERS}
         self.runs = 0
+        self.was_refused = False
         self.forget_samples()
 
     def forget_samples(self) -> None:
@@ -44,6 +46,7 @@ class Sampler:
             start = time.perf_counter()
             result = execute()
             wall = time.perf_counter() - start
+        self.was_refused = not recorded
         for data in recorded:
             timeline = Timeline(data, self.index.module.name)
             spans = timeline.spans

@@ -33,11 +33,15 @@ class Timeline:
                         kind, link = _POOL_EVENTS[name]
                         self._moments.append((event.start_ns, kind, thread, stats.get(link, 0)))
                     elif stats.get("hlo_module") == module and "hlo_op" in stats:
-                        begun.append((event.start_ns, event.end_ns, thread, stats["hlo_op"], stats.get("_p")))
+                        begun.append(
+                            (event.start_ns, event.end_ns, thread, stats["hlo_op"], stats.get("_p"))
+                        )
                     elif name.startswith("end: ") and "_c" in stats:
                         ended[stats["_c"]] = event.start_ns
         self.spans: list[Span] = []
-        for call, (start, returned, thread, op, link) in enumerate(sorted(begun, key=lambda entry: entry[0])):
+        for call, (start, returned, thread, op, link) in enumerate(
+            sorted(begun, key=lambda entry: entry[0])
+        ):
             end = max(ended.get(link, returned), start + 1)
             self.spans.append(Span(start, end, op))
             self._moments += [

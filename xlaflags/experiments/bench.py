@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from statistics import median
 from typing import Any
 
-from xlaflags.boundary import hosts
-from xlaflags.experiments.trials import Build, Setup
+from xlaflags.boundary import hlo, hosts
+from xlaflags.experiments.trials import Build, Code, Setup
 from xlaflags.options import DebugOptions
 from xlaflags.runner import arrays, devices, differences, passes, reference, remote, running
 from xlaflags.runner.job import Job
@@ -36,7 +36,14 @@ class Bench:
         device = subject.device_grid.flat[0]
         options = subject.replay.module.recorded_options | current(subject.name)
         kind = hosts.device_name(device.device_kind)
-        return Setup(subject.name, devices.family(device), kind, options, subject.replay.notes)
+        return Setup(
+            subject.name,
+            devices.family(device),
+            kind,
+            options,
+            subject.replay.notes,
+            {op.opcode for op in subject.index},
+        )
 
     def build(
         self, options: DebugOptions, against: DebugOptions | str | None, tolerance: float | None
@@ -55,7 +62,7 @@ class Bench:
             )
         has_nan = any(map(differences.has_nan, outputs))
         return Build(
-            _fingerprint(program),
+            _code(program),
             program.compile_seconds,
             program.memory["total"],
             seconds,
@@ -74,12 +81,16 @@ class Bench:
             programs = [self._program(options, keep=candidates) for options in candidates]
             if objective == "memory":
                 return [[program.memory["total"]] * rounds for program in programs]
-            samplers = [lambda p=program: self._sample(p) for program in programs]  # type: ignore[misc]
+            samplers = [lambda p=program: self._sample(p) for program in programs]
         samples: list[list[float]] = [[] for _ in candidates]
         for _ in range(rounds):
             for position in random.sample(range(len(candidates)), len(candidates)):
                 samples[position].append(samplers[position]())
         return samples
+
+    def forget(self, *candidates: DebugOptions) -> None:
+        for options in candidates:
+            self._programs.pop(options, None)
 
     def passes_run(self, options: DebugOptions | None) -> list[passes.PassRun]:
         if options is None:
@@ -125,19 +136,23 @@ class Bench:
         return median(seconds[1:] or seconds)  # The first finds the caches full of another's data.
 
 
-def _fingerprint(program: Program) -> str:
-    """Of the optimized HLO and the ELF objects in the executable, which also holds its flags."""
-    digest = hashlib.sha256(
-        _SOURCE_DETAILS.sub("", program.executable.hlo_modules()[0].to_string()).encode()
-    )
-    serialized = program.executable.serialize()
+def _code(program: Program) -> Code:
+    text = _SOURCE_DETAILS.sub("", program.executable.hlo_modules()[0].to_string())
+    try:
+        serialized = program.executable.serialize()
+    except hlo.XlaError:  # Some executables, such as those that sort, cannot be.
+        return Code(_digest([text.encode()]), None)
+    # The executable also holds its flags, so look only at the ELF objects in it.
     objects = []
     for found in re.finditer(rb"\x7fELF\x02\x01(?s:.{58})", serialized):
         table, entry_size, entries = struct.unpack_from("<Q10xHH", found[0], 40)
         objects.append(serialized[found.start() : found.start() + table + entry_size * entries])
-    for code in sorted(objects) or [serialized] * (program.devices[0].platform == "tpu"):
-        digest.update(code)
-    return digest.hexdigest()[:16]
+    is_readable = objects or program.devices[0].platform == "cpu"
+    return Code(_digest([text.encode()]), _digest(objects) if is_readable else None)
+
+
+def _digest(parts: list[bytes]) -> str:
+    return hashlib.sha256(b"".join(sorted(parts))).hexdigest()[:16]
 
 
 _bench: Bench | None = None

@@ -25,7 +25,9 @@ class Candidate:
     speedup: Estimate | None = None
     compile_seconds: float | None = None
     memory: int | None = None
+    same_hlo: bool | None = None
     same_code: bool | None = None
+    """Optimized HLO and machine code. None if XLA does not hand the latter out."""
     agreement: Agreement | None = None
 
     def to_dict(self) -> dict[str, Any]:
@@ -38,6 +40,7 @@ class Candidate:
             "speedup": self.speedup and self.speedup._asdict(),
             "compile_seconds": self.compile_seconds,
             "memory": self.memory,
+            "same_hlo": self.same_hlo,
             "same_code": self.same_code,
             "outputs": self.agreement and self.agreement.to_dict(),
         }
@@ -94,7 +97,9 @@ def compare(
             continue
         working.append((candidate, build))
         candidate.compile_seconds, candidate.memory = build.compile_seconds, build.memory
-        candidate.same_code, candidate.agreement = build.code == working[0][1].code, build.agreement
+        code, first = build.code, working[0][1].code
+        candidate.same_hlo, candidate.agreement = code.hlo == first.hlo, build.agreement
+        candidate.same_code = code == first if code.machine or not candidate.same_hlo else None
     comparison.notes += trials.check_pass_names(setup.options)
     if working:
         round_seconds = sum(build.first_run_seconds for _, build in working)

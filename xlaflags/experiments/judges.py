@@ -12,11 +12,15 @@ from pathlib import Path
 from xlaflags import files
 from xlaflags.errors import Error, FlagError, RunError
 from xlaflags.experiments.bisecting import NOTHING, SKIPPED
+from xlaflags.experiments.rules import exact_pattern
 from xlaflags.experiments.statistics import Estimate
 from xlaflags.experiments.trials import Trials
+from xlaflags.hlo.inputs import Source
 from xlaflags.options import DebugOptions
-from xlaflags.runner import passes
+from xlaflags.runner.job import Job
+from xlaflags.runner.passes import PassRun, run_by
 from xlaflags.sources import environment
+from xlaflags.worker import Worker
 
 _CANNOT_JUDGE = 125  # As in `git bisect run`.
 _XLA_FAILURE = re.compile(r"(?:(?:Jax|Xla)RuntimeError: |Check failed: |LLVM ERROR: )(.{0,60})")
@@ -36,8 +40,6 @@ class CommandJudge:
     def symptom(self, options: DebugOptions, modules: Sequence[str] | None = None) -> str | None:
         if modules is None:
             return self._run(self._base | options, self._config)
-        from xlaflags.experiments.rules import exact_pattern
-
         text = files.read_text(self._config, 4 << 20, FlagError) if self._config else ""
         pattern = json.dumps("|".join(map(exact_pattern, modules)))
         disabled = json.dumps(options.xla_disable_hlo_passes)
@@ -48,15 +50,20 @@ class CommandJudge:
             Path(folder, "bisect.toml").write_text(text + rule, encoding="utf-8")
             return self._run(self._base, os.path.join(folder, "bisect.toml"))
 
-    def passes(self) -> list[passes.PassRun]:
-        if runs := passes.run_by(
+    def passes(self) -> list[PassRun]:
+        if runs := run_by(
             lambda recording: self._run(self._base | recording, self._config, cache=False)
         ):
-            return runs
+            return runs + self._passes_of_any_module()
         raise RunError(
             "the command ran no XLA pass that we could see. It must compile something with JAX, "
             "and add to XLA_FLAGS rather than replace it."
         )
+
+    def _passes_of_any_module(self) -> list[PassRun]:
+        trivial = Source("trivial", "hlo", "ENTRY main { ROOT x = f32[] parameter(0) }")
+        with Worker(environment.for_child(self._base.only(lambda flag: flag.startup))) as worker:
+            return Trials(Job(trivial), worker).passes(None)
 
     def _run(self, options: DebugOptions, config: str | None, cache: bool = True) -> str | None:
         variables = environment.for_child(options, config)
@@ -128,10 +135,10 @@ class ModuleJudge:
         agreement = self._trials.build(NOTHING, self._reference).agreement
         return bool(agreement and agreement.both_nan)
 
-    def passes(self) -> list[passes.PassRun]:
+    def passes(self) -> list[PassRun]:
         try:
-            return self._trials.passes(NOTHING)
-        except RunError:  # It crashes before XLA has listed its passes.
+            return self._trials.passes(NOTHING) + self._trials.passes(None)
+        except RunError:  # It crashes as it compiles, so any pass may be at fault.
             name = self._trials.setup().name
             return [run._replace(module=name, changed=True) for run in self._trials.passes(None)]
 

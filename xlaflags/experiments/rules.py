@@ -18,14 +18,14 @@ def exact_pattern(name: str) -> str:
 
 
 def write(path: str, tuning: Tuning, *, extend: bool = False) -> None:
-    """Add or update the rule for this module and platform.
+    """Add or update the rule for this module and platform. With no win, only make sure of the file.
 
     `extend` keeps the rule's flags beneath the new ones: they were part of the baseline.
     Otherwise only flags that an earlier `tune` wrote are replaced; a rule that a person wrote stays.
     """
     text = files.read_text(path, config_file.MAX_BYTES, FlagError) if os.path.exists(path) else ""
     document = tomlkit.parse(text.replace("\r\n", "\n"))
-    rules = document.setdefault("rule", tomlkit.aot())
+    rules = document.get("rule") or tomlkit.aot()
     pattern = exact_pattern(tuning.name)
     same = (r for r in rules if (r["module"], r.get("platform")) == (pattern, tuning.platform))
     rule = next((r for r in same if "measured_on" in r), None)
@@ -38,12 +38,15 @@ def write(path: str, tuning: Tuning, *, extend: bool = False) -> None:
         "flags": _inline(options.to_dict()),
         "measured_on": _inline({"jaxlib": installed().version, "device": tuning.device}),
     }
-    if rule is not None:
+    if tuning.options and rule is not None:
         rule.update(entries)
-    elif options:
+    elif tuning.options:
         table = tomlkit.table() if isinstance(rules, tomlkit.items.AoT) else tomlkit.inline_table()
         table.update(entries)
         rules.append(table)
+        if len(rules) == 1:
+            document.pop("rule", None)
+            document["rule"] = rules
     updated = tomlkit.dumps(document)
     files.write(path, updated.replace("\n", "\r\n") if "\r\n" in text else updated)
 

@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,10 +29,12 @@ def without_passes(names: Iterable[str], origin: str) -> DebugOptions:
     return text.parse([f"--xla_disable_hlo_passes={name}" for name in names], origin=origin)
 
 
-def moves(platform: str, objective: str, inexact: bool, path: str | None = None) -> list[Move]:
+def moves(
+    platform: str, opcodes: Set[str], objective: str, inexact: bool, path: str | None
+) -> list[Move]:
     """Those of the user's file, then ours."""
     kinds = ["compile"] * (objective == "compile") + ["exact", "runtime"] + ["inexact"] * inexact
-    theirs = _read(path).get(platform, {}) if path else {}
+    theirs = read(path).get(platform, {}) if path else {}
     found = [
         Move(text.parse(flags, origin=str(path)), kind == "runtime")
         for kind in kinds
@@ -41,12 +43,13 @@ def moves(platform: str, objective: str, inexact: bool, path: str | None = None)
     for kind in kinds:
         for flags in _OURS.get(platform, {}).get(kind, ()):
             items = text.read(flags, "tune", installed())
-            if not any(item.findings for item in items):
+            needs = (ops for word, ops in _OURS["relevant"].items() if word in flags)
+            if not any(item.findings for item in items) and not any(map(opcodes.isdisjoint, needs)):
                 found.append(Move(text.options_of(items), kind == "runtime"))
     return found
 
 
-def _read(path: str) -> dict[str, Any]:
+def read(path: str) -> dict[str, Any]:
     from pydantic import TypeAdapter, ValidationError
 
     try:

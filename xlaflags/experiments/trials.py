@@ -20,11 +20,19 @@ class Setup(NamedTuple):
     options: DebugOptions
     """Those beneath every trial's own."""
     notes: list[str]
+    opcodes: set[str]
+
+
+class Code(NamedTuple):
+    """Digests of what was compiled."""
+
+    hlo: str
+    machine: str | None
+    """None if XLA does not hand it out."""
 
 
 class Build(NamedTuple):
-    code: str
-    """Equal for builds whose optimized HLO and machine code are the same."""
+    code: Code
     compile_seconds: float
     memory: int
     first_run_seconds: float
@@ -75,6 +83,10 @@ class Trials:
     def check_pass_names(self, options: DebugOptions) -> list[str]:
         notes: list[str] = self._call("check_pass_names", options)
         return notes
+
+    def forget(self, *candidates: DebugOptions) -> None:
+        """Compile these again when they are next needed. XLA's code for some loops varies."""
+        self._call("forget", *candidates)
 
     def start_afresh(self) -> None:
         """Forget every executable and array, with whatever luck their addresses brought."""

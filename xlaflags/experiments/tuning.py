@@ -10,13 +10,14 @@ from xlaflags.errors import ModuleError, RunError
 from xlaflags.experiments import space
 from xlaflags.experiments.space import Move
 from xlaflags.experiments.statistics import MIN_SAMPLES, NO_GAIN, Estimate
-from xlaflags.experiments.trials import Build, Trials
+from xlaflags.experiments.trials import Build, Code, Trials
 from xlaflags.options import DebugOptions
 
 Objective = Literal["run", "compile", "memory"]
 BASELINE = DebugOptions()
 WORTHWHILE = 1.03
 """Two builds of the same code can differ by nearly this much, so a gain must clear it."""
+_CLEAR_WIN = 1.25
 _SHORTEST_SAMPLE = 0.005
 _WORKER_START = 1.5
 
@@ -87,7 +88,7 @@ class Search:
         )
         self._kept: list[Move] = []
         self._tried = {BASELINE}
-        self._codes: set[str] = set()
+        self._codes: set[Code] = set()
         self._promising: dict[Move, float] = {}
 
     def run(self) -> Tuning:
@@ -119,14 +120,16 @@ class Search:
         """Every move once; again while the best changes; then pairs of near misses."""
         plan, pinned = self._plan, self._setup.options.only(lambda flag: flag.combine == "replace")
         listed = [Move(options, may_act_at_run_time=True) for options in plan.candidates]
-        for move in space.moves(self.result.platform, plan.objective, plan.inexact, plan.space):
+        for move in space.moves(
+            self.result.platform, self._setup.opcodes, plan.objective, plan.inexact, plan.space
+        ):
             if not any(name in pinned for name in move.options):
                 listed.append(move)
         while True:
             before = self._best
             yield from listed
             ran = self._attempt(lambda: self._trials.passes(self._best)) or []
-            changed = dict.fromkeys(run.name for run in ran if run.changed and not run.is_pipeline)
+            changed = dict.fromkeys(run.name for run in ran if run.changed)
             yield from (
                 Move(space.without_passes([n], "tune")) for n in changed if not space.is_needed(n)
             )
@@ -158,12 +161,13 @@ class Search:
         assert build.agreement
         if not build.agreement.matches:
             return Trial(flags, "wrong", message=str(build.agreement))
-        if build.code in self._codes and objective != "compile" and not move.may_act_at_run_time:
+        is_known = build.code.machine and build.code in self._codes
+        if is_known and objective != "compile" and not move.may_act_at_run_time:
             return Trial(flags, "same code")
         self._codes.add(build.code)
         if objective == "run" and build.first_run_seconds > 4 * self._base.first_run_seconds + 0.1:
             return Trial(flags, "no better", self._base.first_run_seconds / build.first_run_seconds)
-        gain = self._race(self._best, options)
+        gain = self._contest(self._best, options)
         if gain.low < 1 or gain.value < WORTHWHILE:
             self._promising[move] = gain.value
             return Trial(flags, "no better", gain.value)
@@ -171,6 +175,14 @@ class Search:
         self._promising.clear()
         self._confirm(MIN_SAMPLES)  # So that an interrupted search has something to show.
         return Trial(flags, "better", gain.value)
+
+    def _contest(self, incumbent: DebugOptions, challenger: DebugOptions) -> Estimate:
+        """A narrow win must be repeated by new builds, since it may be the luck of one."""
+        gain = self._race(incumbent, challenger)
+        if self._plan.objective == "run" and WORTHWHILE <= gain.value < _CLEAR_WIN:
+            self._trials.forget(incumbent, challenger)
+            return min(gain, self._race(incumbent, challenger))
+        return gain
 
     def _race(self, incumbent: DebugOptions, challenger: DebugOptions) -> Estimate:
         """More rounds only while the challenger may still be worthwhile."""
@@ -185,7 +197,7 @@ class Search:
             )
             old, new = old + more[0], new + more[1]
             gain = Estimate.gain(old, new)
-            if gain.value < bar or (len(old) >= 3 and gain.low > 1.25):
+            if gain.value < bar or (len(old) >= 3 and gain.low > _CLEAR_WIN):
                 break
         return gain
 
@@ -212,7 +224,7 @@ class Search:
         return bool(
             build.agreement
             and build.agreement.matches
-            and self._race(fewer, self._best).value < 1.02
+            and self._contest(fewer, self._best).value < WORTHWHILE
         )
 
     def _confirm_afresh(self) -> None:
@@ -268,8 +280,8 @@ class Search:
 
     def _patience(self, rounds: int = 1) -> float:
         """How long a candidate may take before it counts as hung."""
-        usual = self._base.compile_seconds + rounds * self._round_seconds()
-        return min(3 + 6 * usual, max(self._seconds_left() - self._reserve(flags=0), 1 + 2 * usual))
+        usual = 2 * self._base.compile_seconds + rounds * self._round_seconds()
+        return min(3 + 4 * usual, max(self._seconds_left() - self._reserve(flags=0), 1 + 2 * usual))
 
     def _seconds_left(self) -> float:
         return self._deadline - time.monotonic()

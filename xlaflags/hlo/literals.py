@@ -77,4 +77,4 @@ def _arranged(flat: Array, shape: Shape) -> Array:
         return flat.reshape(shape.shape)
     major_first = shape.layout[::-1]
     physical = flat.reshape([shape.dimensions[index] for index in major_first])
-    return np.ascontiguousarray(physical.transpose(np.argsort(major_first)))
+    return np.ascontiguousarray(physical.transpose(np.argsort(major_first).tolist()))

@@ -65,7 +65,11 @@ def _from_text(text: str, source: Source) -> Module:
     # XLA's parser invents values for `{...}`. Mark those constants, since it may rename them.
     marked = _CONSTANT.sub(_mark_if_shortened, text) if "..." in text else text
     # Newer releases let top-k say whether it must be stable. In older ones it always is.
-    marked = re.sub(r"( topk\(.*?), is_stable=\w+", r"\1", marked) if " topk(" in text and not _parses_stable_topk() else marked
+    marked = (
+        re.sub(r"( topk\(.*?), is_stable=\w+", r"\1", marked)
+        if " topk(" in text and not _parses_stable_topk()
+        else marked
+    )
     container.hlo_module.ParseFromString(hlo.parse_text(marked))
     unknown = set()
     for computation in container.hlo_module.computations if marked != text else ():
@@ -77,16 +81,20 @@ def _from_text(text: str, source: Source) -> Module:
     declared = dict(
         re.findall(r"\b(replica_count|num_partitions)=(\d+)", header[0] if header else "")
     )
-    counts = (int(declared.get(key, 1)) for key in ("replica_count", "num_partitions"))
+    replicas, partitions = (
+        int(declared.get(key, 1)) for key in ("replica_count", "num_partitions")
+    )
     from_compiler = bool(header and "allow_spmd_sharding_propagation" in header[0])
-    module = _module(container, source, *counts, from_compiler=from_compiler)
+    module = _module(container, source, replicas, partitions, from_compiler)
     return replace(module, unknown_constants=frozenset(unknown))
 
 
 @functools.cache
 def _parses_stable_topk() -> bool:
     try:
-        hlo.parse_text("ENTRY e { x = f32[2] parameter(0) ROOT y = (f32[1], s32[1]) topk(x), k=1, is_stable=true }")
+        hlo.parse_text(
+            "ENTRY e { x = f32[2] parameter(0) ROOT y = (f32[1], s32[1]) topk(x), k=1, is_stable=true }"
+        )
     except ModuleError:
         return False
     return True

@@ -103,7 +103,8 @@ class Shape:
         name = _dtype_name(self.element_type)
         if (scalar := getattr(np, name, None) or getattr(ml_dtypes, name, None)) is None:
             raise ModuleError(f"JAX has no arrays of type {self.element_type}.")
-        return np.dtype(scalar)
+        dtype: np.dtype[Any] = np.dtype(scalar)
+        return dtype
 
     @property
     def size(self) -> int:

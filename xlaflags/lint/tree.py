@@ -156,7 +156,8 @@ class Checker:
                     )
                     self.found.append(Located(readable, path, line, bool(edit)))
         if edits:
-            parts, done = [], 0
+            parts: list[str] = []
+            done = 0
             for start, end, replacement in sorted(edits):
                 parts += source[done : max(start, done)], replacement
                 done = max(end, done)

@@ -91,7 +91,7 @@ def _apply_custom(settings: list[Setting], message: "Message") -> None:
     alone = registry.ask(flag_string(custom))
     fields = {str(s.flag.field) for s in custom} | {*changed_fields(registry.defaults(), alone)}
     involved = [s for s in settings if s.flag.field in fields and s.flag.variable]
-    reading = registry.ask(flag_string(involved))
+    reading: Message = registry.ask(flag_string(involved))
     for field in fields:
         message.ClearField(field)
     present = fields & {field.name for field, _ in reading.ListFields()}

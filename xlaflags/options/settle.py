@@ -127,8 +127,10 @@ def _migrated(
     if absence and too_new:
         story = f"--{name} needs jaxlib {absence.release} or later; this is {registry.version}."
     else:
-        release = absence and absence.release
-        when = f"in jaxlib {release}" if release else f"before jaxlib {registry.version}"
+        oldest, *_, newest = history.releases()
+        when = f"before jaxlib {oldest}"
+        if absence:
+            when = f"in jaxlib {absence.release}" if absence.release else f"after jaxlib {newest}"
         story = f"--{name} was removed {when}. {migration.get('note', '')}".strip()
 
     written = given.text if isinstance(given, Spelt) else given

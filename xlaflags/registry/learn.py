@@ -33,7 +33,7 @@ def learn(jaxlib: Jaxlib, oracle: Oracle) -> tuple[list[Flag], bytes, bytes]:
 class _Learner:
     def __init__(self, protos: Protos, oracle: Oracle) -> None:
         self.protos, self.oracle = protos, oracle
-        (self.defaults,) = self._readings([""])
+        self.defaults: Message = self._readings([""])[0]
         if self.defaults is None:
             raise Error("jaxlib does not start even with no flags. Does `import jax` work?")
         self.fields = self.defaults.DESCRIPTOR.fields_by_name

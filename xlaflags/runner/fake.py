@@ -100,7 +100,7 @@ def requests_for(index: Index, analysis: Analysis, seed: int, wishes: Wishes) ->
 
 def _wished(wish: Wish, shape: Shape) -> Need:
     if isinstance(wish, numbers.Real):
-        need = Need(value=wish)  # type: ignore[arg-type]
+        need = Need(value=wish)
         ends = [need.value]
     elif isinstance(wish, Sequence) and len(wish) == 2 and -math.inf < wish[0] < wish[1] < math.inf:
         need = Need(*wish)

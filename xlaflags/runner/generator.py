@@ -12,7 +12,7 @@ import numpy as np
 
 from xlaflags.hlo.literals import Array
 from xlaflags.hlo.shapes import Shape
-from xlaflags.runner import memory, values
+from xlaflags.runner import devices, memory, values
 from xlaflags.runner.needs import Need
 from xlaflags.wiring import Options, isolated
 
@@ -66,8 +66,8 @@ def _array(request: Request, placement: jax.sharding.Sharding) -> Any:
     if request.shape.nbytes < ON_DEVICE_BYTES:
         return put(on_host(request), request.sharding)
     form, numbers = request.plan()
-    device, *others = placement.device_set
-    if others or device.platform != "cpu" or form.order or form.columns:
+    platforms = list(map(devices.family, placement.device_set))
+    if platforms != ["cpu"] or form.order or form.columns:
         return _program(form, request.sharding)(numbers, np.uint32(0))
     return jax.device_put(_in_blocks(form, numbers, placement), request.sharding, may_alias=True)
 
@@ -80,7 +80,9 @@ def _in_blocks(
     compiled = program.lower(numbers, np.uint32(0)).compile()
     size = math.prod(form.dimensions)
     raw = np.empty(size * form.dtype.itemsize + _ALIGNMENT, np.uint8)
-    flat = raw[-raw.ctypes.data % _ALIGNMENT :][: size * form.dtype.itemsize].view(form.dtype)
+    flat: Array = raw[-raw.ctypes.data % _ALIGNMENT :][: size * form.dtype.itemsize].view(
+        form.dtype
+    )
     resident = jax.device_put(numbers, placement)
 
     def fill(starts: range) -> None:

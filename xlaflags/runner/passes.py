@@ -1,14 +1,13 @@
 """The names of the HLO passes that XLA really runs."""
 
 import difflib
-import glob
 import re
 import tempfile
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
 from xlaflags.errors import FlagWarning, warn
+from xlaflags.hlo import dump_folder
 from xlaflags.options import DebugOptions
 from xlaflags.sources.text import parse
 
@@ -20,32 +19,31 @@ class PassRun(NamedTuple):
     is_pipeline: bool
 
 
-def recording_to(folder: str) -> DebugOptions:
-    """Flags under which XLA lists each pass that it runs, and writes little else."""
-    flags = "--xla_dump_module_metadata --xla_dump_hlo_module_re= --xla_dump_hlo_pass_re= --xla_dump_hlo_as_text=false"
-    return parse([f"--xla_dump_to={folder}", *flags.split()], origin="xlaflags")
+def run_by(
+    compile_under: Callable[[DebugOptions], object], *, all_of_them: bool = False
+) -> list[PassRun]:
+    """The passes that changed a module, from the names of the files that XLA dumps.
 
-
-def recorded_in(folder: str) -> list[PassRun]:
-    runs = []
-    for path in sorted(glob.glob("**/*metadata.textproto", root_dir=folder, recursive=True)):
-        module = re.sub(r"^.*?module_\d+\.|\.?metadata\.textproto$", "", path)
-        text = Path(folder, path).read_text(encoding="utf-8")
-        pipelines = set(re.findall(r'pipeline_name: "(.*)"', text))
-        for entry in re.findall(r"^pass_metadata \{(.*?)^\}", text, re.MULTILINE | re.DOTALL):
-            name = re.search(r'pass_name: "(.*)"', entry)
-            if name and name[1] != "pipeline-start":
-                runs.append(
-                    PassRun(module, name[1], "module_changed: true" in entry, name[1] in pipelines)
-                )
-        runs += [PassRun(module, pipeline, False, True) for pipeline in sorted(pipelines)]
-    return runs
-
-
-def run_by(compile_under: Callable[[DebugOptions], object]) -> list[PassRun]:
+    `all_of_them` makes XLA dump around every pass instead, which only a tiny module can afford.
+    """
     with tempfile.TemporaryDirectory() as folder:
-        compile_under(recording_to(folder))
-        return recorded_in(folder)
+        flags = {"to": folder, "hlo_pass_re": ".+" if all_of_them else ".*", "hlo_as_text": "true"}
+        flags |= {"hlo_module_re": "", "hlo_pipeline_re": ""}
+        compile_under(
+            parse(
+                [f"--xla_dump_{name}={value}" for name, value in flags.items()], origin="xlaflags"
+            )
+        )
+        runs = []
+        for dump in dump_folder.scan(folder)[0]:
+            steps = dump.passes()
+            pipelines = dict.fromkeys(step.pipeline for step in steps)
+            names = (
+                step.after for step in steps if step.after not in ("pipeline-start", *pipelines)
+            )
+            runs += [PassRun(dump.name, name, not all_of_them, False) for name in names]
+            runs += [PassRun(dump.name, pipeline, False, True) for pipeline in pipelines]
+    return runs
 
 
 def warn_of_misspelt(options: DebugOptions, known: set[str]) -> list[str]:
@@ -54,7 +52,7 @@ def warn_of_misspelt(options: DebugOptions, known: set[str]) -> list[str]:
     for flag in ("xla_disable_hlo_passes", "xla_enable_hlo_passes_only"):
         for entry in getattr(options, flag) if options.origin(flag) != "JAX" else ():
             name = re.sub(r".*/|:\d+$", "", entry)  # Newer releases take pipeline/name:occurrence.
-            if name and name not in known and not name.startswith("@"):
+            if name and name.replace(" ", "_") not in known and not name.startswith("@"):
                 close = difflib.get_close_matches(name, sorted(known), 1)
                 advice = (
                     f"Did you mean {close[0]}?"

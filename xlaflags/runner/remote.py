@@ -11,7 +11,7 @@ from xlaflags.runner import arrays, devices, running
 from xlaflags.runner.job import Job, Measures
 from xlaflags.runner.results import Result
 from xlaflags.runner.subject import ModuleSubject
-from xlaflags.scopes import policy, stack
+from xlaflags.scopes import stack
 from xlaflags.wiring import verify_hosts
 from xlaflags.worker import NeedsFreshWorker
 
@@ -71,6 +71,5 @@ def run(job: Job, measures: Measures) -> tuple[Result, str | None]:
 
 def finish() -> None:
     """What a process would do as it exits, which a worker never does."""
-    if stack.root:
-        policy.finish_job(stack.root.process)
+    stack.finish_job()
     jax.distributed.shutdown()

@@ -102,7 +102,9 @@ class Replay:
     def advice(self, message: str) -> str:
         """The next step after XLA failed to compile with this message."""
         if re.search("custom.call|ffi handler", message, re.IGNORECASE):
-            targets = dict.fromkeys(op.custom_call_target for op in self.index if not is_annotation(op))
+            targets = dict.fromkeys(
+                op.custom_call_target for op in self.index if not is_annotation(op)
+            )
             listed = ", ".join([target for target in targets if target][:8])
             return f"\nThe module calls {listed}. Replay it on a platform, or in a process, that has that code."
         return "\nReplay it on the platform that it was made for." * ("not supported by" in message)
@@ -146,7 +148,7 @@ class ModuleProgram(Program):
 
     def _shardings(self, ask: Any, shapes: Sequence[Shape]) -> list[jax.sharding.Sharding]:
         assert self._own_replica
-        described = (len(self._own_replica) > 1 and shapes and ask()) or []
+        described: list[Any] = (ask() or []) if len(self._own_replica) > 1 and shapes else []
         described = [leaf for s in described for leaf in (s.tuple_shardings or [s])]
         if len(described) != len(shapes):
             described = [described[0] if len(described) == 1 else None] * len(shapes)

@@ -7,7 +7,7 @@ import jax
 from xlaflags.boundary import hosts
 from xlaflags.boundary.execution import plain
 from xlaflags.diagnostics import profiling, services
-from xlaflags.errors import ModuleError
+from xlaflags.errors import ModuleError, RunError
 from xlaflags.hlo.shapes import Shape
 from xlaflags.options import DebugOptions
 from xlaflags.runner import devices, differences, passes, reference
@@ -123,6 +123,8 @@ def measure(
         for _ in range(min(len(result.run_seconds), _PROFILED_RUNS)):
             fresh = program.expendable(arguments)
             sampler.sample(lambda: program.execute(fresh))  # noqa: B023
+        if sampler.was_refused:
+            raise RunError(f"{program.name} cannot be profiled: {profiling.BUSY}")
         result.profile = sampler.profile()
         services.save_profile(result.profile, asked)
     _check(subject, result, against, tolerance)

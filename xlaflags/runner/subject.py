@@ -50,7 +50,7 @@ class Subject(ABC):
                     b"module @trivial {%s}" % trivial, self.device_grid, shardy=True
                 )
 
-        return passes.run_by(compile_under)
+        return passes.run_by(compile_under, all_of_them=True)
 
 
 class ModuleSubject(Subject):

@@ -1,6 +1,7 @@
 """override, isolated, configure, current and verify_hosts."""
 
 import functools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Unpack
 
 import jax
@@ -97,7 +98,9 @@ def _scope(
     return Scope(as_options(options) | DebugOptions.of(settings), isolates), findings
 
 
-_remembered = functools.lru_cache(1024, typed=True)(_scope)
+_remembered: Callable[..., tuple[Scope, list[Finding]]] = functools.lru_cache(1024, typed=True)(
+    _scope
+)
 
 
 def _with_unhashable_values(

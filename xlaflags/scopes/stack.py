@@ -28,7 +28,12 @@ _lock = threading.RLock()
 def install() -> None:
     """Hook into JAX. Nothing changes until some flag is set."""
     compiler.install(lambda compilation: policy.apply(compilation, activate()), _before_start)
-    atexit.register(lambda: root and policy.finish_job(root.process))
+    atexit.register(finish_job)
+
+
+def finish_job() -> None:
+    if root:
+        policy.finish_job(root.process)
 
 
 def activate() -> Root:
@@ -117,7 +122,7 @@ def _layered(beneath: State, layer: Layer) -> State:
     return State(beneath.root, layer, kept | layer.options, generator=True)
 
 
-remembered: Callable[[State, Layer], State] = functools.lru_cache(1024)(_layered)
+remembered: Callable[..., State] = functools.lru_cache(1024)(_layered)
 
 
 @contextlib.contextmanager

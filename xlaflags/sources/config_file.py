@@ -76,7 +76,7 @@ def read(path: str, registry: Registry) -> tuple[Config, list[Finding]]:
         except values.BadValue as problem:
             message = f"module takes {problem.expected}. Correct the pattern."
             findings.append(Finding("bad_value", None, message, "error", origin=f"{path} {title}"))
-        measured = table.measured_on and (table.measured_on.jaxlib, table.measured_on.device)
+        measured = (on.jaxlib, on.device) if (on := table.measured_on) else None
         options = section(table.flags, title)
         rules.append(Rule(f"{path} {title}", table.module, table.platform, options, measured))
     config = Config(

@@ -33,7 +33,8 @@ def variables(options: DebugOptions, carry_all: bool = False) -> dict[str, str]:
 
     With `carry_all`, they keep their origins and outrank later edits of XLA_FLAGS.
     """
-    for_xla, for_us, result = [], [], {}
+    for_xla, for_us = [], []
+    result: dict[str, str] = {}
     for setting in options.settings:
         flag = setting.flag
         if flag.variable not in ("XLA_FLAGS", None):

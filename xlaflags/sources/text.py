@@ -92,7 +92,8 @@ def read(
         ]
     tokens = list(_joined(list(tokenize(text, registry.flags)), text, registry))
     flags_left = [t.name for t, _ in reversed(tokens) if t.kind == "flag" and UNKNOWN not in t.name]
-    items, line, counted, stopped = [], 1, 0, False
+    items: list[Item] = []
+    line, counted, stopped = 1, 0, False
     for token, joining in tokens:
         line, counted = line + text.count("\n", counted, token.start), token.start
         place = f"{origin}:{line}" if numbered else origin
@@ -126,7 +127,7 @@ def _joined(
                 break
             after += 1
         words = tokens[index + 1 : after]
-        taken, findings = 0, []
+        taken, findings = 0, list[Finding]()
         if token.kind == "word":
             token, taken = token._replace(end=tokens[after - 1].end), len(words)
         elif token.kind == "flag" and words:

@@ -1,0 +1,325 @@
+"""Rebuilds the JSON Schemas in this folder, and the type stub of the flags.
+
+    python schemas/make_schemas.py
+
+Both cover every supported release in flag_history.json, so run that script first.
+"""
+
+import json
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from pydantic import BaseModel
+
+from xlaflags import files
+from xlaflags.options import findings
+from xlaflags.registry import flag as flag_facts
+from xlaflags.registry import history
+from xlaflags.sources.config_file import ConfigFile
+
+FOLDER = Path(__file__).parent
+STUB = FOLDER.parent / "xlaflags" / "registry" / "typed.pyi"
+OLDEST_SUPPORTED = "0.10.2"
+DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+
+
+class Finding(BaseModel):
+    kind: findings.Kind
+    flag: str
+    message: str
+    suggestion: str | None
+    location: str | None
+    file: str | None
+    line: int | None
+
+
+class Check(BaseModel):
+    jaxlib: str
+    findings: list[Finding]
+    unverified: list[str]
+    fixed: str = ""
+    repaired: list[Finding] = []
+
+
+class Setting(BaseModel):
+    name: str
+    value: Any
+    flag: str
+    origin: str
+    overrode: list["Setting"] = []
+
+
+class Show(BaseModel):
+    jaxlib: str
+    platform: str
+    flags: list[Setting]
+
+
+class Flag(BaseModel):
+    name: str
+    type: flag_facts.Kind
+    default: Any
+    values: list[str]
+    field: str | None
+    repeat: flag_facts.Combine
+    platform: str
+    startup: bool
+    inert: bool
+    service: bool
+    variable: str | None
+    description: str
+
+
+class List(BaseModel):
+    jaxlib: str
+    flags: list[Flag]
+
+
+class Explain(BaseModel):
+    name: str
+    jaxlib: str
+    description: str
+    flag: Flag | None
+    needs: list[str]
+    history: list[dict[Literal["release", "change"], str]]
+    migration: dict[str, Any] | None
+
+
+class Note(BaseModel):
+    name: str
+    note: str
+
+
+class Changes(BaseModel):
+    old: str
+    new: str
+    removed: list[Note]
+    changed: list[Note]
+    added: list[Note]
+
+
+class Outcome(BaseModel):
+    status: Literal["ok", "error"]
+    message: str
+
+
+class ModuleOutcome(Outcome):
+    name: str
+    source: str
+
+
+class Output(BaseModel):
+    shape: str
+    finite: bool | None
+
+
+class Op(BaseModel):
+    name: str
+    seconds: float
+    share: float
+    running_share: float
+    calls: float
+    category: str
+    flops_per_second: float | None
+    bytes_per_second: float | None
+    source: str | None
+    members: list[str]
+
+
+class ProfileTotals(BaseModel):
+    seconds: float
+    unaccounted_seconds: float
+    sampled_runs: int
+    categories: dict[str, float]
+
+
+class Element(BaseModel):
+    output: int
+    position: list[int]
+    actual: str
+    expected: str
+
+
+class Agreement(BaseModel):
+    against: str
+    matches: bool
+    identical: bool
+    elements: int
+    differing: int
+    both_nan: int
+    largest_error: float | None
+    worst: list[Element]
+
+
+class ModuleRun(ModuleOutcome):
+    devices: int
+    compile_seconds: float | None
+    run_seconds: list[float]
+    outputs: list[Output]
+    profile: list[Op]
+    profile_totals: ProfileTotals | None = None
+    platform: str = ""
+    flags: str = ""
+    memory: dict[str, int] = {}
+    parameters: list[str] = []
+    checks: list[Agreement] = []
+    notes: list[str] = []
+
+
+class Run(BaseModel):
+    modules: list[ModuleRun]
+
+
+class Stage(BaseModel):
+    stage: Literal["before_optimizations", "after_optimizations"]
+    path: str
+    instructions: int | None
+
+
+class DumpedModule(BaseModel):
+    name: str
+    stem: str
+    stages: list[Stage]
+    memory_bytes: int | None
+    flags: str
+    passes: list[str]
+    executions: int
+
+
+class Dumps(BaseModel):
+    modules: list[DumpedModule]
+    diff: str = ""
+
+
+class Estimate(BaseModel):
+    value: float
+    low: float
+    high: float
+
+
+class Candidate(Outcome):
+    label: str
+    flags: str
+    seconds: Estimate | None
+    speedup: Estimate | None
+    compile_seconds: float | None
+    memory: int | None
+    same_hlo: bool | None
+    same_code: bool | None
+    outputs: Agreement | None
+
+
+class ModuleComparison(ModuleOutcome):
+    candidates: list[Candidate]
+
+
+class Compare(BaseModel):
+    modules: list[ModuleComparison]
+
+
+class Trial(BaseModel):
+    flags: str
+    outcome: Literal["better", "no better", "same code", "wrong", "failed"]
+    gain: float | None
+    message: str
+
+
+class ModuleTuning(ModuleOutcome):
+    flags: str
+    speedup: float
+    interval: list[float] = []
+    objective: Literal["run", "compile", "memory"] = "run"
+    baseline: float | None = None
+    interrupted: bool = False
+    trials: list[Trial] = []
+
+
+class Tune(BaseModel):
+    modules: list[ModuleTuning]
+
+
+class Bisect(Outcome):
+    culprits: list[str]
+    symptom: str = ""
+    workaround: str = ""
+    modules: list[str] = []
+    trials: int = 0
+    notes: list[str] = []
+
+
+DOCUMENTS = [Check, Show, List, Explain, Changes, Run, Dumps, Compare, Tune, Bisect]
+TEXTS = {"type": ["array", "string"], "items": {"type": "string"}}
+# For each kind of flag: its type in Python, and in the config file.
+TYPES = {
+    "bool": ("bool", {"type": "boolean"}),
+    "int": ("int", {"type": "integer"}),
+    "float": ("float", {"type": "number"}),
+    "string": ("str", {"type": "string"}),
+    "enum": ("str", {"type": "string"}),
+    "list": ("str | Collection[str]", TEXTS),
+    "enum_list": ("str | Collection[str]", TEXTS),
+    "map": ("str | Mapping[str, str | int | float]", {"type": ["object", "string"]}),
+    "custom": ("str | bool | Collection[str]", {**TEXTS, "type": ["array", "string", "boolean"]}),
+}
+assert set(TYPES) == set(get_args(flag_facts.Kind))
+
+
+def supported_flags():
+    """Each flag as the newest release that has it defines it, with its description."""
+    releases = history.releases()
+    flags = {}
+    for release in releases[releases.index(OLDEST_SUPPORTED) :]:
+        registry = history.registry_of(release)
+        flags |= {name: (flag, registry.describe(name)) for name, flag in registry.flags.items()}
+    return dict(sorted(flags.items()))
+
+
+def config_schema(flags):
+    properties = {}
+    for name, (flag, description) in flags.items():
+        properties[name] = TYPES[flag.kind][1] | (
+            {"description": description} if description else {}
+        )
+        if flag.kind == "enum":
+            properties[name]["examples"] = list(flag.choices)
+    schema = ConfigFile.model_json_schema()
+    # Other names may be those of a later jaxlib, or of libtpu; xlaflags itself checks them.
+    schema["$defs"]["Flags"] = {"type": "object", "properties": properties}
+    table, top = {"$ref": "#/$defs/Flags"}, schema["properties"]
+    top["flags"] |= table
+    top["generator"] |= table
+    top["platform"]["properties"] = dict.fromkeys(top["platform"]["propertyNames"]["enum"], table)
+    schema["$defs"]["RuleTable"]["properties"]["flags"] |= table
+    return schema
+
+
+def stub(flags):
+    lines = [
+        "# Made by schemas/make_schemas.py.",
+        "from collections.abc import Collection, Mapping",
+        "from os import PathLike",
+        "from typing import TypedDict",
+        "",
+        "class Flags(TypedDict, total=False):",
+    ]
+    for name, (flag, _) in flags.items():
+        path = " | PathLike[str]" if flag.is_path and flag.kind == "string" else ""
+        lines.append(f"    {name}: {TYPES[flag.kind][0]}{path}")
+    return "\n".join(lines) + "\n"
+
+
+def generated():
+    """The text of each generated file, by its path."""
+    flags = supported_flags()
+    schemas = {model.__name__.lower(): model.model_json_schema() for model in DOCUMENTS}
+    schemas["config"] = config_schema(flags)
+    texts = {
+        FOLDER / f"{name}.schema.json": json.dumps(DIALECT | schema, indent=1) + "\n"
+        for name, schema in schemas.items()
+    }
+    return texts | {STUB: stub(flags)}
+
+
+if __name__ == "__main__":
+    for path, text in generated().items():
+        files.write(path, text)

@@ -1,0 +1,66 @@
+"""When a jax release moves a private name, one of these fails and says which."""
+
+import inspect
+import re
+from pkgutil import resolve_name
+
+import jax
+import pytest
+from support import ROOT
+
+NAMES = [
+    "jax._src.compiler:backend_compile_and_load",
+    "jax._src.compiler:compile_or_get_cached",
+    "jax._src.compiler:get_compile_options",
+    "jax._src.compiler:xc.CompileOptions.ParseFromString",
+    "jax._src.config:config_ext.unset",
+    "jax._src.core:trace_state_clean",
+    "jax._src.distributed:global_state.num_processes",
+    "jax._src.interpreters.pxla:ExecuteReplicated.in_handler",
+    "jax._src.interpreters.pxla:ExecuteReplicated.kept_var_idx",
+    "jax._src.interpreters.pxla:ExecuteReplicated.mut",
+    "jax._src.interpreters.pxla:MeshComputation",
+    "jax._src.interpreters.pxla:UnloadedMeshExecutable.build_unsafe_call",
+    "jax._src.lib:_profiler.ProfilerSession.stop_and_get_profile_data",
+    "jax._src.xla_bridge:_backends",
+    "jax._src.xla_bridge:_plugins_registered",
+    "jax._src.xla_bridge:register_pjrt_plugin_factories_from_env",
+    "jaxlib._hlo:HloModule.from_serialized_hlo_module_proto",
+    "jaxlib._hlo:hlo_module_from_text",
+    "jaxlib._jax:mlir.deserialize_portable_artifact",
+    "jaxlib._jax:mlir.hlo_to_stablehlo",
+    "jaxlib._jax:mlir.mlir_module_to_xla_computation",
+    "jaxlib.cpu._lapack:initialize",
+    "jaxlib.mlir._mlir_libs._jax_mlir_ext:register_dialects",
+]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_name_is_still_there(name):
+    assert resolve_name(name) is not None
+
+
+def test_compilations_still_pass_through_the_hook():
+    parameters = inspect.signature(resolve_name(NAMES[1])).parameters
+    assert {"backend", "computation", "executable_devices", "compile_options", "host_callbacks"} <= set(parameters)
+    assert "compiler.compile_or_get_cached(" in inspect.getsource(resolve_name("jax._src.interpreters.pxla"))
+
+
+def test_plugins_are_still_followed_by_the_step_that_we_hook():
+    source = inspect.getsource(resolve_name("jax._src.xla_bridge:_discover_and_register_pjrt_plugins"))
+    assert re.search(r"discover_pjrt_plugins\(\).*register_pjrt_plugin_factories_from_env\(\).*_plugins_registered = True", source, re.DOTALL)
+
+
+def test_objects_still_have_the_attributes_that_we_read():
+    function = jax.jit(lambda x, n: x, static_argnums=1)
+    lowering = function.lower(1.0, 2)._lowering
+    assert function._jit_info.static_argnums == (1,)
+    assert "kept_var_idx" in lowering.compile_args
+    assert "self._executable" in inspect.getsource(type(lowering).compile)
+    assert "_obj" in inspect.getsource(resolve_name("jax._src.config:UserConfig"))
+
+
+def test_no_other_folder_uses_private_names():
+    private = re.compile(r"jax\._src|jaxlib(\.| import )_")
+    users = {path.parent.name for path in (ROOT / "xlaflags").rglob("*.py") if private.search(path.read_text())}
+    assert users == {"boundary"}

@@ -1,0 +1,95 @@
+"""Each of these needs a process in which XLA has not started."""
+
+import shutil
+
+from support import dumped, options_used, python
+
+
+def test_configure_merges_with_the_environment_before_and_after_start():
+    python(
+        """
+        import os, threading, xlaflags
+        assert xlaflags.current().origin("xla_dump_to") == "XLA_FLAGS"
+        xlaflags.configure(xla_force_host_platform_device_count=3, xla_disable_hlo_passes=["dce"])
+        assert "--xla_dump_to=d" in os.environ["XLA_FLAGS"]
+        os.environ["XLA_FLAGS"] += " --xla_cpu_ftz=false"
+        import jax
+        assert jax.device_count() == 3
+        function = jax.jit(lambda x: x + 1)
+        function(1.0)
+        xlaflags.configure(xla_dump_to="e")
+        thread = threading.Thread(target=function, args=[1.0])
+        thread.start(), thread.join()
+        """,
+        env={"XLA_FLAGS": "--xla_dump_to=d --xla_disable_hlo_passes=cse"},
+    )
+    for folder in "de":
+        assert dumped(folder) == ["jit__lambda"]
+        assert [options_used(folder).count(line) for line in ('"cse"', '"dce"', "ftz: false")] == [1, 1, 1]
+
+
+def test_a_bad_variable_is_an_exception_and_a_repairable_one_is_repaired():
+    script = """
+        import jax, xlaflags
+        try:
+            xlaflags.run(lambda x: x + 1, [1.0])
+            print(jax.device_count())
+        except xlaflags.FlagError as error:
+            print(error.origin, error.suggestion)
+    """
+    assert python(script, env={"XLA_FLAGS": "--xla_dump_too=d"}).stdout == "XLA_FLAGS xla_dump_to\n"
+    done = python(script, env={"XLA_FLAGS": "--xla_gpu_graph_level=0 a=1 --xla_force_host_platform_device_count=2"})
+    assert (done.stdout, done.stderr.count("FlagWarning: ")) == ("2\n", 2)
+
+
+def test_current_tells_the_truth_after_a_late_edit():
+    done = python(
+        """
+        import os, jax
+        function = jax.jit(lambda x: x + 1)
+        function(1.0)
+        os.environ["XLA_FLAGS"] = "--xla_gpu_autotune_level=2"
+        import xlaflags
+        assert xlaflags.current() == xlaflags.parse("--xla_gpu_autotune_level=1 --xla_dump_to=d")
+        with xlaflags.override(xla_dump_to="e"):
+            function(1.0)
+        function(1.0)
+        """,
+        env={"XLA_FLAGS": "--xla_gpu_autotune_level=1 --xla_dump_to=d"},
+    )
+    assert done.stderr.count("ignores what it now says") == 1
+    assert "autotune_level: 1" in options_used("e")
+    assert dumped("d") == ["jit__lambda"], "the first scope made code outside it compile again"
+
+
+def test_what_jax_sets_is_kept():
+    python("""
+        import jax, xlaflags
+        jax.config.update("jax_disable_most_optimizations", True)
+        jax.config.update("jax_compiler_enable_remat_pass", False)
+        assert (xlaflags.current().xla_backend_optimization_level, xlaflags.current().origin("xla_disable_hlo_passes")) == (0, "JAX")
+        with xlaflags.isolated(xla_dump_to="d", xla_disable_hlo_passes=["cse"]):
+            jax.jit(lambda x: x + 1)(1.0)
+        with xlaflags.override(xla_dump_to="e", xla_backend_optimization_level=3):
+            jax.jit(lambda x: x + 1)(1.0)
+    """)
+    assert all(line in options_used("d") for line in ("optimization_level: 0", "rematerialization", "cse"))
+    assert "optimization_level" not in options_used("e")
+
+
+def test_the_persistent_cache_neither_leaks_flags_nor_swallows_dumps(tmp_path):
+    script = """
+        import jax, xlaflags
+        function = jax.jit(lambda x: (x + 1.0) - 1.0)
+        with xlaflags.override(xla_dump_to="d", xla_dump_hlo_snapshots=True):
+            function(1e-8)
+        print(float(function(1e-8)) > 0)
+        with xlaflags.override(xla_disable_hlo_passes=["algsimp"]):
+            print(float(function(1e-8)) > 0)
+    """
+    env = {"JAX_COMPILATION_CACHE_DIR": tmp_path / "cache", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": 0}
+    for _ in range(2):
+        assert python(script, env=env).stdout == "True\nFalse\n"
+        assert (dumped("d"), len(list(tmp_path.glob("d/*snapshot*")))) == (["jit__lambda"], 1)
+        shutil.rmtree("d")
+    assert len(list(tmp_path.glob("cache/*-cache"))) == 2

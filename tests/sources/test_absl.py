@@ -1,0 +1,40 @@
+import sys
+
+from support import child, options_used
+
+PROGRAM = '''
+"""Trains."""
+import jax, xlaflags
+from absl import app, flags
+
+flags.DEFINE_integer("steps", 1, "How many.")
+xlaflags.define_absl_flags()
+
+def main(argv):
+    jax.jit(lambda x: x + 1)(1.0)
+    print(argv[1:], jax.device_count(), flags.FLAGS.xla_dump_to, flags.FLAGS.xla_gpu_autotune_level)
+    print(flags.FLAGS["xla_disable_hlo_passes"].serialize())
+
+app.run(main)
+'''
+
+
+def test_flags_of_an_absl_program_configure_the_process(write):
+    flagfile = write("flags", "# mine\n--xla_force_host_platform_device_count=2\n--xla_disable_hlo_passes=cse\n--xla_gpu_graph_level=0")
+    arguments = [f"--flagfile={flagfile}", "--xla_dump_to", "d", "--noxla_cpu_ftz", "--xla_disable_hlo_passes=dce", "data"]
+    done = child(sys.executable, write("train.py", PROGRAM), *arguments, env={"XLA_FLAGS": "--xla_cpu_prefer_vector_width=128"})
+    assert done.stdout == "['data'] 2 d 4\n--xla_disable_hlo_passes=cse,dce\n"
+    assert "xla_gpu_graph_level was removed" in done.stderr
+    for line in ("xla_cpu_ftz: false", '"cse"', '"dce"', "vector_width: 128"):
+        assert line in options_used("d")
+
+
+def test_help_stays_short_and_bad_values_get_no_traceback(write):
+    def run(argument):
+        return child(sys.executable, write("train.py", PROGRAM), argument, status=1)
+
+    assert "xla_dump_to" not in run("--help").stdout
+    assert "--xla_dump_to" in run("--helpfull").stdout
+    refusal = run("--xla_gpu_autotune_level=high").stderr
+    assert "whole number" in refusal
+    assert "Traceback" not in refusal
