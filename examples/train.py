@@ -27,14 +27,21 @@ def loss(weights, waves):
 @jax.jit
 def train_step(weights, waves):
     value, gradients = jax.value_and_grad(loss)(weights, waves)
-    return jax.tree.map(lambda weight, gradient: weight - 0.05 * gradient, weights, gradients), value
+    return jax.tree.map(
+        lambda weight, gradient: weight - 0.05 * gradient, weights, gradients
+    ), value
 
 
 def main():
     keys = jax.random.split(jax.random.key(0), 4)
     shapes = {"recurrent": (WIDTH,), "input": (WIDTH,), "output": (WIDTH,)}
-    weights = {name: 0.2 * jax.random.normal(key, shape) for key, (name, shape) in zip(keys, shapes.items(), strict=False)}
-    waves = jnp.sin(0.1 * jnp.arange(LENGTH + 1)[:, None] + 6 * jax.random.uniform(keys[3], (BATCH,)))
+    weights = {
+        name: 0.2 * jax.random.normal(key, shape)
+        for key, (name, shape) in zip(keys, shapes.items(), strict=False)
+    }
+    waves = jnp.sin(
+        0.1 * jnp.arange(LENGTH + 1)[:, None] + 6 * jax.random.uniform(keys[3], (BATCH,))
+    )
     seconds = []
     for _ in range(STEPS):
         start = time.perf_counter()

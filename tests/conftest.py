@@ -9,7 +9,13 @@ for variable in ("XLA_FLAGS", "XLAFLAGS_FLAGS", "XLAFLAGS_CONFIG"):
     os.environ.pop(variable, None)
 xlaflags.testing.request_cpu_devices(4)
 
-settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
 settings.load_profile("seeded")
 
 

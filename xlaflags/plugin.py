@@ -4,8 +4,6 @@ import os
 
 
 def initialize() -> None:
-    import xlaflags.boundary.context  # noqa: F401
-
     if os.environ.get("XLAFLAGS_CONFIG") or os.environ.get("XLAFLAGS_FLAGS"):
         from xlaflags import wiring
 

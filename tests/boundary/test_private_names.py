@@ -14,6 +14,7 @@ NAMES = [
     "jax._src.compiler:get_compile_options",
     "jax._src.compiler:xc.CompileOptions.ParseFromString",
     "jax._src.config:config_ext.unset",
+    "jax._src.config:jax_xla_profile_version.set_local",
     "jax._src.core:trace_state_clean",
     "jax._src.distributed:global_state.num_processes",
     "jax._src.interpreters.pxla:ExecuteReplicated.in_handler",
@@ -42,13 +43,27 @@ def test_the_name_is_still_there(name):
 
 def test_compilations_still_pass_through_the_hook():
     parameters = inspect.signature(resolve_name(NAMES[1])).parameters
-    assert {"backend", "computation", "executable_devices", "compile_options", "host_callbacks"} <= set(parameters)
-    assert "compiler.compile_or_get_cached(" in inspect.getsource(resolve_name("jax._src.interpreters.pxla"))
+    assert {
+        "backend",
+        "computation",
+        "executable_devices",
+        "compile_options",
+        "host_callbacks",
+    } <= set(parameters)
+    assert "compiler.compile_or_get_cached(" in inspect.getsource(
+        resolve_name("jax._src.interpreters.pxla")
+    )
 
 
 def test_plugins_are_still_followed_by_the_step_that_we_hook():
-    source = inspect.getsource(resolve_name("jax._src.xla_bridge:_discover_and_register_pjrt_plugins"))
-    assert re.search(r"discover_pjrt_plugins\(\).*register_pjrt_plugin_factories_from_env\(\).*_plugins_registered = True", source, re.DOTALL)
+    source = inspect.getsource(
+        resolve_name("jax._src.xla_bridge:_discover_and_register_pjrt_plugins")
+    )
+    assert re.search(
+        r"discover_pjrt_plugins\(\).*register_pjrt_plugin_factories_from_env\(\).*_plugins_registered = True",
+        source,
+        re.DOTALL,
+    )
 
 
 def test_objects_still_have_the_attributes_that_we_read():
@@ -57,10 +72,22 @@ def test_objects_still_have_the_attributes_that_we_read():
     assert function._jit_info.static_argnums == (1,)
     assert "kept_var_idx" in lowering.compile_args
     assert "self._executable" in inspect.getsource(type(lowering).compile)
-    assert "_obj" in inspect.getsource(resolve_name("jax._src.config:UserConfig"))
+
+
+def test_the_borrowed_slot_is_still_a_cache_key_that_is_only_compared_with_zero():
+    declared = inspect.getsource(resolve_name("jax._src.config"))
+    declaration = declared.split("jax_xla_profile_version = ")[1].split("\n)\n")[0]
+    assert "include_in_jit_key=True" in declaration
+    assert "include_in_trace_context=True" in declaration
+    reader = inspect.getsource(resolve_name("jax._src.compiler:get_compile_options"))
+    assert re.findall(r"if jax_xla_profile_version (.*):", reader) == ["> 0"]
 
 
 def test_no_other_folder_uses_private_names():
     private = re.compile(r"jax\._src|jaxlib(\.| import )_")
-    users = {path.parent.name for path in (ROOT / "xlaflags").rglob("*.py") if private.search(path.read_text())}
+    users = {
+        path.parent.name
+        for path in (ROOT / "xlaflags").rglob("*.py")
+        if private.search(path.read_text())
+    }
     assert users == {"boundary"}

@@ -68,7 +68,10 @@ os.environ.setdefault("XLA_FLAGS", os.getenv("MINE", "") + " threads=1 --xla_cpu
     ),
     "gpu.flags": ("--xla_cpu_ftz\n\n--xla_dump_too=d\n", [(3, "typo")]),
     "absl.flags": ("# fine\n--steps=3\n--xla_dump_too=d\n", [(3, "typo")]),
-    "job.toml": ("[flags]\nxla_dump_to = 'd'\n\n[[rule]]\nmodule = 'a'\nflags = { xla_dump_to = 3 }\n", [(6, "bad_value")]),
+    "job.toml": (
+        "[flags]\nxla_dump_to = 'd'\n\n[[rule]]\nmodule = 'a'\nflags = { xla_dump_to = 3 }\n",
+        [(6, "bad_value")],
+    ),
 }
 
 
@@ -78,11 +81,15 @@ def checked(path, fix=False):
     return [(found.line, found.finding.kind) for found in checker.found if not found.was_fixed]
 
 
-@pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")], ids=["clean", "windows"])
+@pytest.mark.parametrize(
+    "saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")], ids=["clean", "windows"]
+)
 @pytest.mark.parametrize("name", FILES)
 def test_findings_and_their_lines(write, tmp_path, name, saved):
     content, expected = FILES[name]
-    mark = [(1, "pasted")] * (name == "gpu.flags" and saved is not str)  # XLA stops at a byte-order mark.
+    mark = [(1, "pasted")] * (
+        name == "gpu.flags" and saved is not str
+    )  # XLA stops at a byte-order mark.
     assert checked(write(name, saved(content))) == mark + expected
     assert not (tmp_path / "executed").exists()
 
@@ -91,8 +98,14 @@ def test_a_folder(write):
     for name in ("a/launch.sh", "b/train.py", ".git/launch.sh", "README.md"):
         write(f"project/{name}", FILES.get(name.split("/")[-1], FILES["launch.sh"])[0])
     report = document("check", "project", status=1)
-    assert {finding["file"] for finding in report["findings"]} == {"project/a/launch.sh", "project/b/train.py"}
-    assert "project/a/launch.sh:6: unknown flag --xla_dump_hlo_as_txt" in command("check", "project", status=1).stdout
+    assert {finding["file"] for finding in report["findings"]} == {
+        "project/a/launch.sh",
+        "project/b/train.py",
+    }
+    assert (
+        "project/a/launch.sh:6: unknown flag --xla_dump_hlo_as_txt"
+        in command("check", "project", status=1).stdout
+    )
     assert "cannot read absent.sh" in command("check", "absent.sh", status=1).stdout
 
 
@@ -104,14 +117,30 @@ def test_a_folder(write):
             b'# caf\xe9\r\nXLA_FLAGS="\xe2\x80\x93xla_cpu_ftz --xla_gpu_graph_level=0  --xla_dump_too=d"\r\n',
             b'# caf\xe9\r\nXLA_FLAGS="--xla_cpu_ftz --xla_gpu_enable_command_buffer=  --xla_dump_too=d"\r\n',
         ),
-        ("a.sh", b'XLA_FLAGS="$XLA_FLAGS --xla_gpu_enable_async_all_gather=true"', b'XLA_FLAGS="$XLA_FLAGS"'),
-        ("a.sh", b'XLA_FLAGS="--xla_gpu_enable_async_all_gather --xla_gpu_enable_async_all_reduce"', b'XLA_FLAGS=""'),
+        (
+            "a.sh",
+            b'XLA_FLAGS="$XLA_FLAGS --xla_gpu_enable_async_all_gather=true"',
+            b'XLA_FLAGS="$XLA_FLAGS"',
+        ),
+        (
+            "a.sh",
+            b'XLA_FLAGS="--xla_gpu_enable_async_all_gather --xla_gpu_enable_async_all_reduce"',
+            b'XLA_FLAGS=""',
+        ),
         ("a.sh", b'XLA_FLAGS=" --xla_gpu_enable_async_all_gather "', None),
         ("a.sh", b"XLA_FLAGS=--xla_dump_to=d,--xla_cpu_ftz", None),
         ("a.sh", b'XLA_FLAGS="--xla_gpu_graph_level=$LEVEL"', None),
-        ("a.py", b'XLA_FLAGS = "--xla_dump_to=d,--xla_cpu_ftz"', b'XLA_FLAGS = "--xla_dump_to=d --xla_cpu_ftz"'),
+        (
+            "a.py",
+            b'XLA_FLAGS = "--xla_dump_to=d,--xla_cpu_ftz"',
+            b'XLA_FLAGS = "--xla_dump_to=d --xla_cpu_ftz"',
+        ),
         ("a.py", b'run(["--xla_gpu_enable_async_all_gather=true"])', None),
-        ("a.flags", b"\xef\xbb\xbf--xla_cpu_ftz\n-xla_dump_to=d\n", b"--xla_cpu_ftz\n--xla_dump_to=d\n"),
+        (
+            "a.flags",
+            b"\xef\xbb\xbf--xla_cpu_ftz\n-xla_dump_to=d\n",
+            b"--xla_cpu_ftz\n--xla_dump_to=d\n",
+        ),
     ],
 )
 def test_fix_changes_only_what_is_certain(write, name, before, after):
@@ -125,7 +154,10 @@ PIECES = ["XLA_FLAGS", "=", ":", " ", "\n", '"', "'", "\\", "$", "{", "}", "(", 
 
 
 @settings(max_examples=300)
-@given(st.lists(st.sampled_from(PIECES), max_size=14).map("".join), st.sampled_from(["a.sh", "a.py", "a.yaml", "a.flags", "a.toml"]))
+@given(
+    st.lists(st.sampled_from(PIECES), max_size=14).map("".join),
+    st.sampled_from(["a.sh", "a.py", "a.yaml", "a.flags", "a.toml"]),
+)
 def test_any_text_can_be_checked_and_fixed(write, text, name):
     path = write(name, text)
     assert len(checked(path)) >= len(checked(path, fix=True))

@@ -40,7 +40,9 @@ def we_read(text):
 def assert_agreement(texts):
     ours = list(map(we_read, texts))
     fixed = [xlaflags.check(text).fixed for text in texts]
-    for text, (options, repairs), theirs, restarted in zip(texts, ours, xla_reads(*texts), xla_reads(*fixed), strict=True):
+    for text, (options, repairs), theirs, restarted in zip(
+        texts, ours, xla_reads(*texts), xla_reads(*fixed), strict=True
+    ):
         assert restarted is not None, f"XLA refuses the repair of {text!r}"
         if options is None:
             continue
@@ -76,24 +78,52 @@ def test_every_flag():
 
 @pytest.mark.parametrize("name", ["grammar_cases.jsonl", "real_strings.jsonl"])
 def test_public_strings(name):
-    texts = [case["value"] for case in shared_lines(name) if case.get("var", "XLA_FLAGS") == "XLA_FLAGS"]
+    texts = [
+        case["value"] for case in shared_lines(name) if case.get("var", "XLA_FLAGS") == "XLA_FLAGS"
+    ]
     ours = assert_agreement(texts)
     assert name == "grammar_cases.jsonl" or None not in ours
 
 
 def flags_and_values():
     odd = st.text("aZ09 ,=+-_.'\"\\/é\t", max_size=8)
-    numbers = st.sampled_from(["0", "-1", "+7", "010", " 2 ", "0x10", "1e1", "2147483648", "nan", "1e99", ".5", "0x1p-1", "TRUE"])
+    numbers = st.sampled_from(
+        [
+            "0",
+            "-1",
+            "+7",
+            "010",
+            " 2 ",
+            "0x10",
+            "1e1",
+            "2147483648",
+            "nan",
+            "1e99",
+            ".5",
+            "0x1p-1",
+            "TRUE",
+        ]
+    )
 
     def values(flag):
         words = st.sampled_from([*flag.choices, *flag.words.values(), "algsimp", "k=v", ""])
-        items = st.tuples(st.sampled_from(["", "", "+", "-", " "]), words, st.sampled_from([str, str.lower]))
-        lists = st.lists(items.map(lambda item: item[0] + item[2](item[1])), min_size=1, max_size=3).map(",".join)
+        items = st.tuples(
+            st.sampled_from(["", "", "+", "-", " "]), words, st.sampled_from([str, str.lower])
+        )
+        lists = st.lists(
+            items.map(lambda item: item[0] + item[2](item[1])), min_size=1, max_size=3
+        ).map(",".join)
         value = st.one_of(st.sampled_from(usual_values(flag)), lists, lists, numbers, odd)
         forms = st.sampled_from(["--{}={}", "--{}={}", "--{}='{}'", '--{}="{}"'])
-        return st.lists(st.tuples(forms, value).map(lambda pair: pair[0].format(flag.name, pair[1])), min_size=1, max_size=2)
+        return st.lists(
+            st.tuples(forms, value).map(lambda pair: pair[0].format(flag.name, pair[1])),
+            min_size=1,
+            max_size=2,
+        )
 
-    kinds = {(f.kind, f.combine, f.picky, f.any_case, f.splits, f.field == f.name): f for f in FLAGS}
+    kinds = {
+        (f.kind, f.combine, f.picky, f.any_case, f.splits, f.field == f.name): f for f in FLAGS
+    }
     return st.lists(st.sampled_from(list(kinds.values())).flatmap(values), min_size=1, max_size=2)
 
 
@@ -118,7 +148,10 @@ def test_noise_raises_only_our_errors_and_its_repair_starts_xla(text):
     assert xla_reads(xlaflags.check(text).fixed) != [None]
 
 
-@given(st.text(st.characters(exclude_characters="\0", exclude_categories=["Cs"]), max_size=12) | st.sampled_from(PIECES[:-1]))
+@given(
+    st.text(st.characters(exclude_characters="\0", exclude_categories=["Cs"]), max_size=12)
+    | st.sampled_from(PIECES[:-1])
+)
 def test_any_path_survives_quoting(path):
     flags = xlaflags.DebugOptions(xla_dump_to=path, xla_dump_hlo_as_text=True).to_flags()
     (reading,) = xla_reads(flags)

@@ -22,8 +22,14 @@ COUNT = "from xlaflags.registry import installed; print(len(installed().flags))"
         ("xla_gpu_enable_command_buffer", {"kind": "enum_list", "combine": "edit"}),
         ("xla_backend_extra_options", {"kind": "map", "combine": "merge"}),
         ("xla_gpu_all_reduce_combine_threshold_bytes", {"bits": 64}),
-        ("xla_gpu_executable_terminate_timeout", {"field": "xla_gpu_executable_terminate_timeout_seconds"}),
-        ("xla_cpu_enable_concurrency_optimized_scheduler", {"kind": "bool", "field": "xla_cpu_scheduler_type"}),
+        (
+            "xla_gpu_executable_terminate_timeout",
+            {"field": "xla_gpu_executable_terminate_timeout_seconds"},
+        ),
+        (
+            "xla_cpu_enable_concurrency_optimized_scheduler",
+            {"kind": "bool", "field": "xla_cpu_scheduler_type"},
+        ),
         ("xla_cpu_use_thunk_runtime", {"inert": True}),
         ("xla_detailed_logging", {"variable": None}),
         ("xla_force_host_platform_device_count", {"startup": True}),
@@ -44,7 +50,10 @@ def test_eight_cold_starts_then_a_corrupt_cache_then_one_that_cannot_be_written(
     expected = f"{len(installed().flags)}\n"
     cache = {"XLAFLAGS_CACHE_DIR": str(tmp_path / "cache"), "TMPDIR": str(tmp_path)}
     start = [sys.executable, "-c", COUNT]
-    processes = [subprocess.Popen(start, env=bare_environment() | cache, stdout=subprocess.PIPE, text=True) for _ in range(8)]
+    processes = [
+        subprocess.Popen(start, env=bare_environment() | cache, stdout=subprocess.PIPE, text=True)
+        for _ in range(8)
+    ]
     assert [process.communicate()[0] for process in processes] == [expected] * 8
 
     (file,) = (tmp_path / "cache").glob("*.json")
@@ -53,7 +62,9 @@ def test_eight_cold_starts_then_a_corrupt_cache_then_one_that_cannot_be_written(
     assert python(COUNT, env=cache).stdout == expected
     assert b'"xla_dump_it"' not in file.read_bytes()
 
-    assert python(COUNT, env=cache | {"XLAFLAGS_CACHE_DIR": file / "under a file"}).stdout == expected
+    assert (
+        python(COUNT, env=cache | {"XLAFLAGS_CACHE_DIR": file / "under a file"}).stdout == expected
+    )
     assert len(list(tmp_path.glob("xlaflags-*/*.json"))) == 1
 
 
@@ -63,7 +74,10 @@ def test_the_history_agrees_with_the_installed_jaxlib():
     recorded = history.registry_of(installed().version).flags
     taken = {name: facts_of(flag) for name, flag in installed().flags.items() if flag.variable}
     assert {name for name, flag in recorded.items() if flag.variable} == set(taken)
-    assert recorded["xla_gpu_enable_command_buffer"].default == taken["xla_gpu_enable_command_buffer"]["default"]
+    assert (
+        recorded["xla_gpu_enable_command_buffer"].default
+        == taken["xla_gpu_enable_command_buffer"]["default"]
+    )
 
 
 def test_history_knows_when_a_flag_came_and_went():
@@ -75,7 +89,9 @@ def test_history_knows_when_a_flag_came_and_went():
 def test_each_migration_has_a_source_and_each_dump_and_cpu_flag_a_description():
     assert all(entry["source"] and entry["note"] for entry in data("migrations").values())
     registry = history.registry_of(history.releases()[-1])
-    wanted = [name for name, flag in registry.flags.items() if flag.platform == "cpu" or "dump" in name]
+    wanted = [
+        name for name, flag in registry.flags.items() if flag.platform == "cpu" or "dump" in name
+    ]
     assert [name for name in wanted if not registry.describe(name)] == []
 
 

@@ -25,7 +25,11 @@ def test_configure_merges_with_the_environment_before_and_after_start():
     )
     for folder in "de":
         assert dumped(folder) == ["jit__lambda"]
-        assert [options_used(folder).count(line) for line in ('"cse"', '"dce"', "ftz: false")] == [1, 1, 1]
+        assert [options_used(folder).count(line) for line in ('"cse"', '"dce"', "ftz: false")] == [
+            1,
+            1,
+            1,
+        ]
 
 
 def test_a_bad_variable_is_an_exception_and_a_repairable_one_is_repaired():
@@ -38,7 +42,10 @@ def test_a_bad_variable_is_an_exception_and_a_repairable_one_is_repaired():
             print(error.origin, error.suggestion)
     """
     assert python(script, env={"XLA_FLAGS": "--xla_dump_too=d"}).stdout == "XLA_FLAGS xla_dump_to\n"
-    done = python(script, env={"XLA_FLAGS": "--xla_gpu_graph_level=0 a=1 --xla_force_host_platform_device_count=2"})
+    done = python(
+        script,
+        env={"XLA_FLAGS": "--xla_gpu_graph_level=0 a=1 --xla_force_host_platform_device_count=2"},
+    )
     assert (done.stdout, done.stderr.count("FlagWarning: ")) == ("2\n", 2)
 
 
@@ -73,7 +80,9 @@ def test_what_jax_sets_is_kept():
         with xlaflags.override(xla_dump_to="e", xla_backend_optimization_level=3):
             jax.jit(lambda x: x + 1)(1.0)
     """)
-    assert all(line in options_used("d") for line in ("optimization_level: 0", "rematerialization", "cse"))
+    assert all(
+        line in options_used("d") for line in ("optimization_level: 0", "rematerialization", "cse")
+    )
     assert "optimization_level" not in options_used("e")
 
 
@@ -81,15 +90,30 @@ def test_the_persistent_cache_neither_leaks_flags_nor_swallows_dumps(tmp_path):
     script = """
         import jax, xlaflags
         function = jax.jit(lambda x: (x + 1.0) - 1.0)
-        with xlaflags.override(xla_dump_to="d", xla_dump_hlo_snapshots=True):
+        with xlaflags.override(xla_dump_to="d", xla_dump_hlo_snapshots=True, xla_dump_hlo_as_text=True):
             function(1e-8)
         print(float(function(1e-8)) > 0)
         with xlaflags.override(xla_disable_hlo_passes=["algsimp"]):
             print(float(function(1e-8)) > 0)
     """
-    env = {"JAX_COMPILATION_CACHE_DIR": tmp_path / "cache", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": 0}
+    env = {
+        "JAX_COMPILATION_CACHE_DIR": tmp_path / "cache",
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": 0,
+    }
     for _ in range(2):
         assert python(script, env=env).stdout == "True\nFalse\n"
         assert (dumped("d"), len(list(tmp_path.glob("d/*snapshot*")))) == (["jit__lambda"], 1)
         shutil.rmtree("d")
     assert len(list(tmp_path.glob("cache/*-cache"))) == 2
+
+
+def test_the_jax_setting_that_shares_our_cache_key_still_works():
+    python("""
+        import jax, xlaflags
+        from jax._src import compiler
+        xlaflags.configure(xla_dump_to="d")
+        jax.config.update("jax_xla_profile_version", 7)
+        assert compiler.get_compile_options(1, 1).profile_version == 7
+        jax.jit(lambda x: x + 1)(1.0)
+    """)
+    assert dumped("d") == ["jit__lambda"]

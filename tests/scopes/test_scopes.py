@@ -70,7 +70,12 @@ def test_transformations_and_eager_operations_are_covered(tmp_path):
 def test_equal_flags_reuse_executables_and_idle_ones_compile_nothing(compilations):
     function = jax.jit(lambda x: x * 3)
     function(1.0)
-    for scope in (override(), isolated(), override(xla_backend_optimization_level=3, xla_cpu_enable_fast_math=False), override(current())):
+    for scope in (
+        override(),
+        isolated(),
+        override(xla_backend_optimization_level=3, xla_cpu_enable_fast_math=False),
+        override(current()),
+    ):
         with scope:
             function(1.0)
     assert len(compilations) == 1
@@ -104,7 +109,9 @@ def test_thirty_two_threads_keep_their_own_flags():
     barrier = threading.Barrier(32)
 
     def work(number):
-        with override(xla_gpu_autotune_level=number % 4, xla_disable_hlo_passes=["algsimp"] * (number % 2)):
+        with override(
+            xla_gpu_autotune_level=number % 4, xla_disable_hlo_passes=["algsimp"] * (number % 2)
+        ):
             barrier.wait()
             return current().xla_gpu_autotune_level, is_simplified()
 
@@ -113,7 +120,10 @@ def test_thirty_two_threads_keep_their_own_flags():
         assert pool.submit(is_simplified).result()
 
 
-@pytest.mark.parametrize("transform", [jax.jit, jax.grad, lambda f: lambda x: jax.lax.scan(lambda c, _: (f(c), c), x, length=2)[0]])
+@pytest.mark.parametrize(
+    "transform",
+    [jax.jit, jax.grad, lambda f: lambda x: jax.lax.scan(lambda c, _: (f(c), c), x, length=2)[0]],
+)
 def test_inside_a_transformation_only_an_idle_scope_is_allowed(transform):
     @override(**NO_ALGSIMP)
     def function(x):
@@ -132,7 +142,10 @@ def test_flags_that_cannot_act_are_errors(write):
         xlaflags.configure(xla_force_host_platform_device_count=8)
     with pytest.raises(FlagError, match="cannot write"):
         override(xla_dump_to=write("file", "") / "d")
-    with pytest.raises(FlagError, match="both set"), override(xla_enable_hlo_passes_only="dce", **NO_ALGSIMP):
+    with (
+        pytest.raises(FlagError, match="both set"),
+        override(xla_enable_hlo_passes_only="dce", **NO_ALGSIMP),
+    ):
         is_simplified()
     override(xla_gpu_autotune_level=1)
     with pytest.raises(FlagError):

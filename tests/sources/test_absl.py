@@ -20,9 +20,24 @@ app.run(main)
 
 
 def test_flags_of_an_absl_program_configure_the_process(write):
-    flagfile = write("flags", "# mine\n--xla_force_host_platform_device_count=2\n--xla_disable_hlo_passes=cse\n--xla_gpu_graph_level=0")
-    arguments = [f"--flagfile={flagfile}", "--xla_dump_to", "d", "--noxla_cpu_ftz", "--xla_disable_hlo_passes=dce", "data"]
-    done = child(sys.executable, write("train.py", PROGRAM), *arguments, env={"XLA_FLAGS": "--xla_cpu_prefer_vector_width=128"})
+    flagfile = write(
+        "flags",
+        "# mine\n--xla_force_host_platform_device_count=2\n--xla_disable_hlo_passes=cse\n--xla_gpu_graph_level=0",
+    )
+    arguments = [
+        f"--flagfile={flagfile}",
+        "--xla_dump_to",
+        "d",
+        "--noxla_cpu_ftz",
+        "--xla_disable_hlo_passes=dce",
+        "data",
+    ]
+    done = child(
+        sys.executable,
+        write("train.py", PROGRAM),
+        *arguments,
+        env={"XLA_FLAGS": "--xla_cpu_prefer_vector_width=128"},
+    )
     assert done.stdout == "['data'] 2 d 4\n--xla_disable_hlo_passes=cse,dce\n"
     assert "xla_gpu_graph_level was removed" in done.stderr
     for line in ("xla_cpu_ftz: false", '"cse"', '"dce"', "vector_width: 128"):

@@ -45,16 +45,32 @@ SCRIPT = """
 
 
 def test_a_script_that_never_imports_us_follows_the_file(write):
-    env = {"XLAFLAGS_CONFIG": write("job.toml", JOB), "XLA_FLAGS": "--xla_backend_optimization_level=2"}
+    env = {
+        "XLAFLAGS_CONFIG": write("job.toml", JOB),
+        "XLA_FLAGS": "--xla_backend_optimization_level=2",
+    }
     done = python(SCRIPT, env=env)
-    assert (done.stdout, dumped("step"), dumped("all")) == ("3\n", ["jit_train_step"], ["jit_other"])
-    for line in ("vector_width: 512", "autotune_level: 1", "optimization_level: 2", '"cse"', '"dce"'):
+    assert (done.stdout, dumped("step"), dumped("all")) == (
+        "3\n",
+        ["jit_train_step"],
+        ["jit_other"],
+    )
+    for line in (
+        "vector_width: 512",
+        "autotune_level: 1",
+        "optimization_level: 2",
+        '"cse"',
+        '"dce"',
+    ):
         assert line in options_used("step")
     assert done.stderr.count("matched no module") == 1
 
 
 def test_generators_take_their_own_section(write):
-    python("import xlaflags; xlaflags.fake_data('f32[600,600]')", env={"XLAFLAGS_CONFIG": write("job.toml", JOB)})
+    python(
+        "import xlaflags; xlaflags.fake_data('f32[600,600]')",
+        env={"XLAFLAGS_CONFIG": write("job.toml", JOB)},
+    )
     assert (dumped("generated"), dumped("all")) == (["jit_fake_data"], [])
     assert "vector_width" not in options_used("generated")
 
@@ -92,7 +108,10 @@ def test_without_our_variables_an_installed_xlaflags_does_nothing():
         ("[rule]\nmodule = 'a'", "two brackets"),
         ("[[rule]]\nflags = {}", "rule.1.module"),
         ("[[rule]]\nmodule = '('\nflags = {}", "RE2"),
-        ("[[rule]]\nmodule = 'a'\nflags = { xla_force_host_platform_device_count = 2 }", "start-up"),
+        (
+            "[[rule]]\nmodule = 'a'\nflags = { xla_force_host_platform_device_count = 2 }",
+            "start-up",
+        ),
         ("[flags\n", "line 1"),
         ("a = " + "[" * 5000, "not valid TOML"),
         (b"\xff\xfe[\0", "UTF-8"),
@@ -105,20 +124,34 @@ def test_errors_name_the_file_and_the_key(write, content, said):
 
 
 def test_a_file_as_windows_saves_it_reads_the_same(write):
-    saved = "\ufeff# mine\r\n" + JOB.replace("\n", "\r\n").replace("cpu]", "CPU]").replace('"cpu"', '"CPU"')
-    clean, windows = (config.load(str(write(f"{n}.toml", text))) for n, text in enumerate((JOB, saved)))
+    saved = "\ufeff# mine\r\n" + JOB.replace("\n", "\r\n").replace("cpu]", "CPU]").replace(
+        '"cpu"', '"CPU"'
+    )
+    clean, windows = (
+        config.load(str(write(f"{n}.toml", text))) for n, text in enumerate((JOB, saved))
+    )
     assert clean.for_module("train_step", "cpu") == windows.for_module("train_step", "cpu")
 
 
 def test_a_thousand_rules(write):
-    rules = "".join(f'[[rule]]\nmodule = "^m{i}$"\nflags = {{ xla_gpu_autotune_level = {i} }}\n' for i in range(1000))
-    assert config.load(str(write("job.toml", rules))).for_module("m777", "cpu").xla_gpu_autotune_level == 777
+    rules = "".join(
+        f'[[rule]]\nmodule = "^m{i}$"\nflags = {{ xla_gpu_autotune_level = {i} }}\n'
+        for i in range(1000)
+    )
+    assert (
+        config.load(str(write("job.toml", rules))).for_module("m777", "cpu").xla_gpu_autotune_level
+        == 777
+    )
 
 
 def test_the_schema_knows_the_file_and_its_flags():
     schema = json.loads((ROOT / "schemas" / "config.schema.json").read_text())
     jsonschema.validate(tomllib.loads(JOB), schema)
-    for bad in ({"flags": {"xla_dump_to": 3}}, {"platform": {"cpu": {"xla_cpu_ftz": "x"}}}, {"rules": []}):
+    for bad in (
+        {"flags": {"xla_dump_to": 3}},
+        {"platform": {"cpu": {"xla_cpu_ftz": "x"}}},
+        {"rules": []},
+    ):
         with pytest.raises(jsonschema.ValidationError):
             jsonschema.validate(bad, schema)
 
@@ -138,5 +171,9 @@ def test_hosts_are_verified_and_dump_apart(write, extra):
         lambda index: {"XLAFLAGS_CONFIG": str(path), "XLA_FLAGS": extra * index},
     )
     for index, (_, errors, status) in enumerate(results):
-        assert ("process 1 differs from process 0 in xla_cpu_enable_fast_math" in errors) == bool(extra) == bool(status)
+        assert (
+            ("process 1 differs from process 0 in xla_cpu_enable_fast_math" in errors)
+            == bool(extra)
+            == bool(status)
+        )
         assert dumped(f"d/process_{index}") == ([] if extra else ["jit__lambda"])

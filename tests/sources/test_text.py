@@ -39,7 +39,9 @@ def test_a_clear_slip_is_repaired_with_one_warning(written, meant):
 
 def test_old_async_flags_add_up():
     with pytest.warns(FlagWarning):
-        options = parse("--xla_gpu_enable_async_all_gather=false --xla_gpu_enable_async_all_reduce=0")
+        options = parse(
+            "--xla_gpu_enable_async_all_gather=false --xla_gpu_enable_async_all_reduce=0"
+        )
     assert options.to_flags() == "--xla_gpu_disable_async_collectives=ALLGATHER,ALLREDUCE"
 
 
@@ -72,12 +74,25 @@ def test_the_value_may_name_a_file(write):
 
 
 def test_ten_thousand_flags():
-    options = parse(" ".join(f"--xla_disable_hlo_passes=p{i} --xla_gpu_autotune_level={i}" for i in range(5000)))
+    options = parse(
+        " ".join(f"--xla_disable_hlo_passes=p{i} --xla_gpu_autotune_level={i}" for i in range(5000))
+    )
     assert (len(options.xla_disable_hlo_passes), options.xla_gpu_autotune_level) == (5000, 4999)
 
 
 def test_known_args_are_taken_and_the_rest_left_in_order():
-    argv = ["a", "--lr", "1", "--xla_dump_to", "my dir", "--noxla_cpu_ftz", TEXT, "b", "--", "--xla_dump_to=theirs"]
+    argv = [
+        "a",
+        "--lr",
+        "1",
+        "--xla_dump_to",
+        "my dir",
+        "--noxla_cpu_ftz",
+        TEXT,
+        "b",
+        "--",
+        "--xla_dump_to=theirs",
+    ]
     options, rest = parse_known_args(argv)
     assert options == parse(["--xla_dump_to=my dir", "--xla_cpu_ftz=false", TEXT])
     assert rest == ["a", "--lr", "1", "b", "--", "--xla_dump_to=theirs"]

@@ -1,22 +1,54 @@
 """A per-thread value that is part of the key of each of JAX's in-memory caches.
 
-Making it changes those keys, so the plugin imports this module before anything is compiled.
+`jax.make_user_context` would add a slot to those keys, and all that was compiled before it would
+compile again. So this borrows a slot that is already there: a number that only selects a TPU
+compiler's stored profile. A Key in that slot still reads as the number.
 """
 
 from typing import Any
 
-import jax
 from jax._src import config, core
 
-_context = jax.make_user_context(None)._obj
+_slot: Any = config.jax_xla_profile_version
+number: int = _slot.get_global()
+"""What the slot holds in plain JAX."""
+_process_key: "Key | None" = None
 
-set_for_thread = _context.set_local
-set_for_process = _context.set_global
+
+class Key:
+    __slots__ = ("__weakref__",)
+
+    def __index__(self) -> int:
+        return number
+
+    def __gt__(self, other: int) -> bool:
+        return number > other
+
+
+set_for_thread = _slot.set_local
+"""Takes a Key, `number` for none, or UNSET."""
 UNSET = config.config_ext.unset
-"""Given to `set_for_thread`, makes the thread follow the process again."""
+"""Makes the thread follow the process again."""
 
 outside_transformations = core.trace_state_clean
 
 
+def set_for_process(key: Key | None) -> None:
+    global _process_key
+    _process_key = key
+    _slot.set_global(key or number)
+
+
 def value() -> Any:
-    return _context.value
+    """The Key in effect, if any."""
+    held = _slot.value
+    return held if isinstance(held, Key) else None
+
+
+def _number_was_set(new: int) -> None:
+    global number
+    number = new
+    set_for_process(_process_key)
+
+
+_slot._update_global_hook = _number_was_set

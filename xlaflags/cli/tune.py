@@ -91,7 +91,11 @@ def main(arguments: argparse.Namespace) -> int:
         if path and (tuning.baseline or 0) >= written.get(tuning.name, 0):
             written[tuning.name] = tuning.baseline or 0
             rules.write(path, tuning, extend=is_baseline)
-            output.say(f"wrote {path}; use it with XLAFLAGS_CONFIG={path}" if tuning.options else f"no rule was added to {path}")
+            output.say(
+                f"wrote {path}; use it with XLAFLAGS_CONFIG={path}"
+                if tuning.options
+                else f"no rule was added to {path}"
+            )
         if tuning.interrupted:
             session.finish()
             raise KeyboardInterrupt

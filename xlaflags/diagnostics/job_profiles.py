@@ -58,7 +58,9 @@ class Watcher:
         was_refused = self.sampler.was_refused
         outputs = self.sampler.sample(execute)
         if self.sampler.was_refused and not was_refused:
-            warn(FlagWarning(f"{self.sampler.name} is not profiled: {BUSY}", flag="xla_hlo_profile"))
+            warn(
+                FlagWarning(f"{self.sampler.name} is not profiled: {BUSY}", flag="xla_hlo_profile")
+            )
         now = time.monotonic()
         _next_sample = now + (now - finished) / BUDGET
         return outputs

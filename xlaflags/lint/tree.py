@@ -270,7 +270,7 @@ def _repair(
         replacement = replacement.removesuffix("=true")
     replacement += " " * ("swallows" in item.token.slips)
     # Quotes mean something else in each language, and a space splits an unquoted word.
-    is_in_quotes = snippet.start == 0 or re.search(r"['\"]|\s-", source[snippet.start : at + 1])
+    is_in_quotes = snippet.text == source or re.search(r"['\"]|\s-", source[snippet.start : at + 1])
     if not _PLAIN.fullmatch(replacement) or (
         " " in replacement and not (snippet.variable and is_in_quotes)
     ):

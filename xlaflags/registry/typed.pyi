@@ -292,9 +292,7 @@ class Flags(TypedDict, total=False):
     xla_gpu_experimental_scheduler_memory_fencing_threshold_bytes: int
     xla_gpu_experimental_stream_annotation: bool
     xla_gpu_experimental_temp_buffer_mode: str
-    xla_gpu_experimental_thunk_buffer_debug_filter_by_profile_annotation_re: (
-        str | bool | Collection[str]
-    )
+    xla_gpu_experimental_thunk_buffer_debug_filter_by_profile_annotation_re: str | bool | Collection[str]
     xla_gpu_experimental_thunk_buffer_debug_filter_by_thunk_id_ranges: str | bool | Collection[str]
     xla_gpu_experimental_thunk_buffer_debug_module_outputs: bool
     xla_gpu_experimental_triton_ragged_dot: bool

@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator, Callable, Generator
 from sys import _getframe
 from typing import Any, TypeVar, cast
 
+from xlaflags.boundary import context
 from xlaflags.boundary.context import UNSET, outside_transformations, set_for_thread
 from xlaflags.errors import FlagError
 from xlaflags.options import DebugOptions
@@ -51,13 +52,13 @@ class Scope:
             message = stack.inside_a_transformation("a scope")
             raise FlagError(message, flag=next(iter(self.options), None))
         states.append(state)
-        set_for_thread(state.key)
+        set_for_thread(state.key or context.number)
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         states = thread.stack
         if states and states[-1].layer is self:
             del states[-1]
-            set_for_thread(states[-1].key if states else UNSET)
+            set_for_thread((states[-1].key or context.number) if states else UNSET)
         else:  # A suspended generator holds a later scope, or another thread entered this one.
             layers = stack.layers()[::-1]
             if self in layers:

@@ -106,7 +106,7 @@ def restack(layers: list[Layer]) -> None:
     for layer in layers:
         states.append(state := layered(state, layer))
     thread.stack[:] = states
-    context.set_for_thread(states[-1].key if states else context.UNSET)
+    context.set_for_thread((states[-1].key or context.number) if states else context.UNSET)
 
 
 def layered(beneath: State, layer: Layer) -> State:

@@ -5,7 +5,7 @@ import threading
 import weakref
 from typing import Protocol
 
-from xlaflags.boundary import compiler
+from xlaflags.boundary import compiler, context
 from xlaflags.options import DebugOptions, Setting, values
 from xlaflags.registry import Flag, installed
 from xlaflags.scopes.process import Process
@@ -18,13 +18,13 @@ class Layer(Protocol):
     isolates: bool
 
 
-class Key:
+class Key(context.Key):
     """Both what JAX's caches are keyed by and what a compilation gets, so the two cannot differ.
 
     Equal flags share one Key, which JAX can then compare by identity.
     """
 
-    __slots__ = ("__weakref__", "options", "uses_config")
+    __slots__ = ("options", "uses_config")
 
     def __init__(self, options: DebugOptions, uses_config: bool) -> None:
         self.options, self.uses_config = options, uses_config

@@ -104,15 +104,22 @@ def read(
             settings, about_flag = settle(token.name, Spelt(token.value), place, registry)
             findings = [*slips(token), *findings, *about_flag, *_misplaced(token, settings)]
         elif token.kind != "flag" and (stop := _stop(token, text, flags_left, stopped)):
-            if whole_variable and not items:
-                stop = stop._replace(message=f"{stop.message} XLA takes it all for a file name.")
             findings.append(
                 stop._replace(level="advice") if stopped and token.kind != "word" else stop
             )
             stopped = True
+        if whole_variable and not items:
+            findings = _taken_for_a_file_name(findings, text)
         findings = [f._replace(origin=place, value=f.value or token.value) for f in findings]
         items.append(Item(token.start, token.end, settings, findings, token))
     return items
+
+
+def _taken_for_a_file_name(findings: list[Finding], text: str) -> list[Finding]:
+    fate = "XLA takes it all for a file name."
+    if not findings:
+        return [Finding("stops_reading", None, f"{shown(text)} starts with no flag. {fate}")]
+    return [findings[0]._replace(message=f"{findings[0].message} {fate}"), *findings[1:]]
 
 
 def _joined(
@@ -124,6 +131,11 @@ def _joined(
         token, after = tokens[index], index + 1
         while after < len(tokens) and tokens[after].kind == "word" and token.kind != "noise":
             if "\n" in text[tokens[after - 1].end : tokens[after].start]:
+                break
+            if (
+                token.kind == "word"
+                and UNKNOWN in text[tokens[after - 1].start : tokens[after].end]
+            ):
                 break
             after += 1
         words = tokens[index + 1 : after]
