@@ -89,12 +89,12 @@ def test_what_jax_sets_is_kept():
 def test_the_persistent_cache_neither_leaks_flags_nor_swallows_dumps(tmp_path):
     script = """
         import jax, xlaflags
-        function = jax.jit(lambda x: (x + 1.0) - 1.0)
+        function = jax.jit(lambda x: x / 10.0)
         with xlaflags.override(xla_dump_to="d", xla_dump_hlo_snapshots=True, xla_dump_hlo_as_text=True):
-            function(1e-8)
-        print(float(function(1e-8)) > 0)
+            function(9.0)
+        print(float(function(9.0)) > 0.9)
         with xlaflags.override(xla_disable_hlo_passes=["algsimp"]):
-            print(float(function(1e-8)) > 0)
+            print(float(function(9.0)) > 0.9)
     """
     env = {
         "JAX_COMPILATION_CACHE_DIR": tmp_path / "cache",

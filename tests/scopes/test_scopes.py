@@ -15,17 +15,17 @@ from xlaflags import FlagError, current, isolated, override
 from xlaflags.scopes import state
 
 NO_ALGSIMP = {"xla_disable_hlo_passes": ["algsimp"]}
-TINY = np.float32(1e-8)
+NINE = np.float32(9)
 
 
 @jax.jit
-def absorbs(x):
-    """XLA's algebraic simplifier turns this into x; without it, x is lost to rounding."""
-    return (x + 1.0) - 1.0
+def tenth(x):
+    """XLA's algebraic simplifier multiplies by 0.1 instead, which rounds 0.9 the other way."""
+    return x / 10.0
 
 
-def is_simplified(function=absorbs):
-    return bool(function(TINY) == TINY) if function is not absorbs else float(function(TINY)) > 0
+def is_simplified(function=tenth):
+    return float(function(NINE)) > 0.9
 
 
 @pytest.fixture
@@ -88,10 +88,10 @@ def test_equal_flags_reuse_executables_and_idle_ones_compile_nothing(compilation
 
 
 def test_a_lowering_compiles_under_the_flags_now_in_effect():
-    function = jax.jit(lambda x: (x + 1.0) - 1.0)
-    outside = function.lower(TINY)
+    function = jax.jit(lambda x: x / 10.0)
+    outside = function.lower(NINE)
     with override(**NO_ALGSIMP):
-        inside, compiled_inside = function.lower(TINY), outside.compile()
+        inside, compiled_inside = function.lower(NINE), outside.compile()
         assert not is_simplified(compiled_inside)
     assert all(map(is_simplified, (function, outside.compile(), inside.compile())))
     with override(**NO_ALGSIMP):

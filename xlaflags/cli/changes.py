@@ -7,7 +7,6 @@ example:
 import argparse
 
 from xlaflags.cli import output
-from xlaflags.errors import Error
 from xlaflags.registry import Flag, history
 from xlaflags.registry.catalogue import data
 
@@ -44,8 +43,5 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _flags(version: str) -> dict[str, Flag]:
-    try:
-        flags = history.registry_of(version).flags
-    except Error as problem:
-        raise output.UsageError(str(problem)) from None
+    flags = history.registry_of(version).flags
     return {name: flag for name, flag in sorted(flags.items()) if flag.variable}

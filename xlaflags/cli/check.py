@@ -12,7 +12,6 @@ import shlex
 from typing import Any
 
 from xlaflags.cli import output
-from xlaflags.errors import Error
 from xlaflags.lint import check
 from xlaflags.options import Finding
 from xlaflags.registry import history
@@ -34,10 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    try:
-        registry = history.registry_of(arguments.jaxlib)
-    except Error as problem:
-        raise output.UsageError(str(problem)) from None
+    registry = history.registry_of(arguments.jaxlib)
     document: dict[str, Any] = {"jaxlib": registry.version}
     if arguments.paths:
         from xlaflags.lint.tree import Checker

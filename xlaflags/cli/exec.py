@@ -22,11 +22,12 @@ _NOT_EXECUTABLE, _NOT_FOUND = 126, 127  # As in a shell.
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [--xla_*] [--config FILE] -- COMMAND ..."
     parser.set_defaults(takes_command=True)
+    parser.add_argument("misplaced", nargs=argparse.ZERO_OR_MORE, help=argparse.SUPPRESS)
     given.add_flags(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
-    if not (command := getattr(arguments, "command", None)):
+    if arguments.misplaced or not (command := getattr(arguments, "command", None)):
         raise output.UsageError("give a command after --, as in: xlaflags exec -- python train.py")
     config, options = given.read(arguments)
     # XLA_FLAGS outranks the config file, so it can take only the flags that no rule changes.

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from xlaflags.cli import output
-from xlaflags.cli.list import entry, shown
+from xlaflags.cli.list import default_note, entry
 from xlaflags.diagnostics import units
 from xlaflags.errors import FlagError
 from xlaflags.options.settle import unknown_flag
-from xlaflags.registry import history, installed
+from xlaflags.registry import Flag, history, installed
 from xlaflags.registry.catalogue import data
 
 _REPEATS = {
@@ -48,18 +48,9 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.json:
         output.print_json(document)
         return 0
-    rows = list(_rows(document, flag.variable if flag else None))
-    print(
-        "\n".join(
-            [
-                f"--{name}",
-                *(
-                    f"  {line}"
-                    for line in filter(None, [document["description"], *units.table(rows)])
-                ),
-            ]
-        )
-    )
+    print(f"--{name}")
+    for line in filter(None, [document["description"], *units.table([*_rows(document, flag)])]):
+        print(f"  {line}")
     return 0
 
 
@@ -70,51 +61,48 @@ def _history(name: str) -> Iterator[dict[str, str]]:
             came = "present" if release == history.releases()[0] else "added"
             yield {
                 "release": release,
-                "change": f"{came}, default {shown(flag.default)}" if flag else "removed",
+                "change": came + default_note(flag) if flag else "removed",
             }
         elif change := history.difference(before, flag):
             yield {"release": release, "change": change}
         before = flag
 
 
-def _rows(document: dict[str, Any], variable: str | None) -> Iterator[list[str]]:
-    if facts := document["flag"]:
-        acts = (
-            "carried out by xlaflags"
-            if facts["service"]
-            else "at start-up only"
-            if facts["startup"]
-            else "on each compilation"
-        )
-        yield ["type", facts["type"]]
-        yield ["default", shown(facts["default"])]
-        yield from [["values", ", ".join(facts["values"])]] * bool(facts["values"])
-        yield ["repeated", _REPEATS[facts["repeat"]]]
-        yield ["platform", facts["platform"]]
-        yield ["acts", f"not at all in jaxlib {document['jaxlib']}" if facts["inert"] else acts]
-        yield from [["field", facts["field"]]] * bool(facts["field"])
-        yield from [
-            ["XLA_FLAGS", "cannot take it; use `xlaflags exec`, override() or a config file"]
-        ] * (not variable)
-    elif variable:
-        yield ["variable", f"{variable}; it cannot be verified against jaxlib"]
+def _rows(document: dict[str, Any], flag: Flag | None) -> Iterator[list[str]]:
+    if flag and document["flag"]:
+        facts = _facts(flag)
+    elif flag:
+        facts = {"variable": f"{flag.variable}; it cannot be verified against jaxlib"}
     else:
-        yield ["status", f"not in jaxlib {document['jaxlib']}"]
-    yield from [["needs", " or ".join(f"--{need}" for need in document["needs"])]] * bool(
-        document["needs"]
-    )
+        facts = {"status": f"not in jaxlib {document['jaxlib']}"}
+    facts["needs"] = " or ".join(f"--{need}" for need in document["needs"])
+    yield from ([title, fact] for title, fact in facts.items() if fact)
     yield from ([step["release"], step["change"]] for step in document["history"])
     if migration := document["migration"]:
         yield ["note", migration["note"]]
-        replacements = migration.get("values", {}) | (
-            {"VALUE": migration["replace"]} if "replace" in migration else {}
-        )
-        for value, flags in replacements.items():
-            yield [
-                f"={value}",
-                f"is now {flags.replace('{value}', 'VALUE')}" if flags else "can be deleted",
-            ]
-        yield [
-            "source",
-            migration["source"] + " (the mapping is inferred)" * migration.get("inferred", False),
-        ]
+        any_value = {"VALUE": migration["replace"]} if "replace" in migration else {}
+        for value, flags in (migration.get("values", {}) | any_value).items():
+            fate = f"is now {flags.replace('{value}', 'VALUE')}" if flags else "can be deleted"
+            yield [f"={value}", fate]
+        doubt = " (the mapping is inferred)" if migration.get("inferred") else ""
+        yield ["source", migration["source"] + doubt]
+
+
+def _facts(flag: Flag) -> dict[str, str]:
+    if flag.inert:
+        acts = f"not at all in jaxlib {installed().version}"
+    elif flag.service:
+        acts = "carried out by xlaflags"
+    else:
+        acts = "at start-up only" if flag.startup else "on each compilation"
+    elsewhere = "cannot take it; use `xlaflags exec`, override() or a config file"
+    return {
+        "type": flag.kind,
+        "default": flag.spelt_default,
+        "values": ", ".join(flag.words.get(choice, choice) for choice in flag.choices),
+        "repeated": _REPEATS[flag.combine],
+        "platform": flag.platform,
+        "acts": acts,
+        "field": flag.field or "",
+        "XLA_FLAGS": "" if flag.variable else elsewhere,
+    }

@@ -5,7 +5,6 @@ example:
 """
 
 import argparse
-import json
 from typing import Any
 
 from xlaflags.cli import output
@@ -25,26 +24,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     registry = history.registry_of(arguments.jaxlib)
-    entries = [entry(flag, registry) for _, flag in sorted(registry.flags.items())]
-    entries = [
-        e
-        for e in entries
-        if all(w.lower() in f"{e['name']} {e['description']}".lower() for w in arguments.words)
+    flags = [
+        flag
+        for name, flag in sorted(registry.flags.items())
+        if all(w.lower() in f"{name} {registry.describe(name)}".lower() for w in arguments.words)
     ]
     if arguments.json:
+        entries = [entry(flag, registry) for flag in flags]
         output.print_json({"jaxlib": registry.version, "flags": entries})
         return 0
-    for found in entries:
-        print(f"--{found['name']} ({found['type']}, default {shown(found['default'])})")
-        if (
-            description := found["description"]
-            + " It does nothing in this release." * found["inert"]
-        ):
-            print(f"    {description.strip()}")
-    if not entries:
-        output.say(
-            f"No flag mentions {' '.join(arguments.words)}. `xlaflags explain FLAG` also knows removed flags."
-        )
+    for flag in flags:
+        print(f"--{flag.name} ({flag.kind}{default_note(flag)})")
+        idle = " It does nothing in this release." if flag.inert else ""
+        if description := (registry.describe(flag.name) + idle).strip():
+            print(f"    {description}")
+    if not flags:
+        words = " ".join(arguments.words)
+        output.say(f"No flag mentions {words}. `xlaflags explain FLAG` also knows removed flags.")
     return 0
 
 
@@ -65,5 +61,5 @@ def entry(flag: Flag, registry: Registry) -> dict[str, Any]:
     }
 
 
-def shown(default: object) -> str:
-    return json.dumps(default)
+def default_note(flag: Flag) -> str:
+    return flag.spelt_default and f", default {flag.spelt_default}"

@@ -10,10 +10,11 @@ from importlib.metadata import entry_points
 from typing import Any
 
 from xlaflags.cli import given, output
-from xlaflags.diagnostics import units
 from xlaflags.options import Setting, export, values
-from xlaflags.registry import installed
+from xlaflags.registry import Flag, installed
 from xlaflags.sources.config import PLATFORM_FAMILIES
+
+_WIDEST = 80
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,28 +40,21 @@ def main(arguments: argparse.Namespace) -> int:
         _entry(setting) | {"overrode": list(map(_entry, setting.overrode))}
         for setting in options.settings
     ]
-    for name, flag in sorted(installed().flags.items()) if arguments.all else ():
-        if name not in options:
-            entries.append(
-                {
-                    "name": name,
-                    "value": flag.default,
-                    "flag": f"--{name}={flag.default}",
-                    "origin": "default",
-                    "overrode": [],
-                }
-            )
+    if arguments.all:
+        flags = sorted(installed().flags.items())
+        entries += [_default(flag) for name, flag in flags if name not in options]
     if arguments.json:
         output.print_json({"jaxlib": installed().version, "platform": platform, "flags": entries})
         return 0
     rows = []
     for entry in entries:
-        rows.append([entry["flag"], entry["origin"]])
-        rows += [[f"  over {beneath['flag']}", beneath["origin"]] for beneath in entry["overrode"]]
-    print(
-        "\n".join(units.table(rows))
-        or f"No flags are set: the defaults of jaxlib {installed().version} apply."
-    )
+        rows.append((entry["flag"], entry["origin"]))
+        rows += [(f"  over {beneath['flag']}", beneath["origin"]) for beneath in entry["overrode"]]
+    width = min(max((len(flag) for flag, _ in rows), default=0), _WIDEST)
+    for flag, origin in rows:
+        print(f"{flag:{width}}  {origin}")
+    if not rows:
+        print(f"No flags are set: the defaults of jaxlib {installed().version} apply.")
     if config.rules and not arguments.module:
         output.say(f"note: {config.path} also has rules; --module NAME applies them.")
     return 0
@@ -73,6 +67,16 @@ def _entry(setting: Setting) -> dict[str, Any]:
         "value": export.as_keyword(setting),
         "flag": spelt,
         "origin": setting.origin,
+    }
+
+
+def _default(flag: Flag) -> dict[str, Any]:
+    return {
+        "name": flag.name,
+        "value": flag.default,
+        "flag": values.quoted(flag.name, flag.spelt_default),
+        "origin": "default",
+        "overrode": [],
     }
 
 

@@ -44,6 +44,16 @@ class Flag(NamedTuple):
         return next((p for p in ("cpu", "gpu", "tpu") if self.name.startswith(f"xla_{p}_")), "any")
 
     @property
+    def spelt_default(self) -> str:
+        """The default as one would type it; empty for none."""
+        if self.kind == "map":
+            return ",".join(f"{key}={value}" for key, value in self.default.items())
+        if isinstance(self.default, bool):
+            return str(self.default).lower()
+        items = self.default if isinstance(self.default, list) else [self.default]
+        return ",".join(self.words.get(item, str(item)) for item in items)
+
+    @property
     def is_regex(self) -> bool:
         ours = self.name in ("xla_log_hlo_text", "xla_generate_hlo_graph")
         return ours or self.name.endswith(("_re", "_regex"))

@@ -5,7 +5,7 @@ import json
 import re
 from typing import Any, NamedTuple
 
-from xlaflags.errors import Error
+from xlaflags.errors import FlagError
 from xlaflags.registry.catalogue import DATA, Registry, installed
 from xlaflags.registry.flag import Flag
 
@@ -56,7 +56,7 @@ def registry_of(version: str | None) -> Registry:
     if version not in releases():
         if version == installed().version:
             return installed()
-        raise Error(f"no record of jaxlib {version}. Known releases: {', '.join(releases())}.")
+        raise FlagError(f"no record of jaxlib {version}. Known releases: {', '.join(releases())}.")
     return Registry(version, learnt(version))
 
 
@@ -72,8 +72,11 @@ def difference(old: Flag, new: Flag) -> str:
     if old.inert != new.inert:
         return "does nothing from here on" if new.inert else "acts again"
     notes = []
-    if old.default != new.default:
-        notes.append(f"default {json.dumps(old.default)} became {json.dumps(new.default)}")
+    if "custom" in (old.kind, new.kind):  # Such a flag has no default of its own.
+        notes += [f"now sets {new.field}"] * (old.field != new.field)
+    elif old.default != new.default:
+        before, after = (flag.spelt_default or "(empty)" for flag in (old, new))
+        notes.append(f"default {before} became {after}")
     if gone := [choice for choice in old.choices if choice not in new.choices]:
         notes.append(f"no longer takes {', '.join(gone)}")
     return "; ".join(notes)
