@@ -161,3 +161,20 @@ PIECES = ["XLA_FLAGS", "=", ":", " ", "\n", '"', "'", "\\", "$", "{", "}", "(", 
 def test_any_text_can_be_checked_and_fixed(write, text, name):
     path = write(name, text)
     assert len(checked(path)) >= len(checked(path, fix=True))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("Dockerfile", 'CMD ["python", "--xla_cpu_ftz=true","--xla_gpu_autotune_level=0"]\n'),
+        ("pixi.toml", 'arguments = [\n  "--xla_cpu_ftz=true",\n  "--xla_gpu_autotune_level={n}"]'),
+        ("ruff.toml", "[lint]\nselect = []\n"),
+        ("notes.sh", "echo xla_gpu_graph_level is gone\n"),
+        ("prefix.py", 'ours = argument.startswith("--xla_")\n'),
+        ("unrelated.py", "print 'no flags here'\n"),
+    ],
+)
+def test_text_that_only_resembles_a_bad_flag_is_left_alone(write, name, content):
+    checker = Checker(installed(), fix=False)
+    checker.check(str(write(name, content)))
+    assert checker.found == []

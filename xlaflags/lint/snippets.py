@@ -12,11 +12,13 @@ from xlaflags.options.settle import UNKNOWN
 VARIABLES = ("XLA_FLAGS", "LIBTPU_INIT_ARGS", "TF_XLA_FLAGS")
 _NAMES = "|".join(VARIABLES)
 _ASSIGNMENT = re.compile(rf"(?:\S*[=,])?({_NAMES})(\+?)=(.*)", re.DOTALL)
-_EXPANSION = re.compile(r"\$\{\{.*?\}\}|\{\{.*?\}\}|\$\{[^}]*\}|\$\([^)]*\)+|`[^`]*`|\$[\w@*#?]+")
+_EXPANSION = re.compile(
+    r"\$\{\{.*?\}\}|\{\{.*?\}\}|\$\{[^}]*\}|\{\w+\}|\$\([^)]*\)+|`[^`]*`|\$[\w@*#?]+"
+)
 _SHELL_PIECE = re.compile(
     r"""(?P<continuation>\\\r?\n(?:[ \t]*\#.*\n)*)
       | (?P<heredoc><<-?[ \t]*['"]?(?P<end>[A-Za-z_]\w*)['"]?[^\n]*\n(?P<body>(?s:.*?))^[ \t]*(?P=end)\r?$)
-      | (?P<gap>[ \t\r\n;&|()<>]+?)
+      | (?P<gap>[ \t\r\n;&|()<>] | \[(?=['"]) | (?<=['"])[,\]}]++(?=[\s'"]|$))  # Also in ["a", "b"].
       | '(?P<single>[^']*)' | "(?P<double>(?:[^"\\]|\\(?s:.))*+)" | \\(?P<escaped>.)
       | (?P<bare>\$\{[^}\n]*\}+|\$\([^)\n]*\)+|[^\s;&|()<>'"\\$]+|(?s:.))""",
     re.VERBOSE | re.MULTILINE,
@@ -53,7 +55,7 @@ def in_shell(source: str) -> Iterator[Snippet]:
                 end,
                 assignment[1],
             )
-        elif "xla_" in word:
+        elif re.search(r"[-\u2010-\u2015](no)?xla_", word):
             yield Snippet(re.sub(r"^\w+\+?=", "", word), start, end)
 
 
@@ -154,7 +156,7 @@ def in_python(source: str) -> Iterator[Snippet]:
             used.add(node.value)  # A docstring.
         elif isinstance(node, ast.Constant | ast.JoinedStr | ast.BinOp) and node not in used:
             text = _evaluated(node, used)
-            if re.match(rf"[\s{UNKNOWN}]*[-\u2010-\u2015]+xla_", text):
+            if re.match(rf"[\s{UNKNOWN}]*[-\u2010-\u2015]+xla_\w", text):
                 yield Snippet(text, *span(node))
 
 

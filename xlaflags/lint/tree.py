@@ -36,6 +36,8 @@ _KNOWN = re.compile(
 )
 _FLAG_FILE = re.compile(r"\ufeff?(\s*#(?!!).*\n)*\s*[-\u2010-\u2015]{1,3}[a-zA-Z]")
 _CONFIG = re.compile(r"^\W*\[\[?\s*(flags|platform|generator|rule)\b|^verify_hosts", re.MULTILINE)
+_FLAG_KEY = re.compile(r"^\ufeff?[ \t]*xla_\w+\s*=", re.MULTILINE)
+_MENTION = re.compile("xla_|XLA_|LIBTPU_INIT_ARGS")
 _PLAIN = re.compile(r"[\w./:,+=@ -]*")
 _ABOUT_ONE_FLAG = {"typo", "removed", "too_new", "inert", "bad_value", "pasted", "swallowed"}
 
@@ -75,14 +77,11 @@ class Checker:
                     Located(Finding("unreadable", None, str(problem), "error"), path, None)
                 )
             return
-        if not (named or b"xla_" in content.lower()):
-            return
         source, name = content.decode(errors="surrogateescape"), os.path.basename(path).lower()
-        if (
-            name.endswith(".toml")
-            and name != "pyproject.toml"
-            and (_CONFIG.search(source) or named)
-        ):
+        is_config = name.endswith(".toml") and _CONFIG.search(source)
+        if not (_MENTION.search(source) or (named and (is_config or _FLAG_FILE.match(source)))):
+            return
+        if is_config or (named and name.endswith(".toml") and _FLAG_KEY.search(source)):
             self._check_config(path, source)
             return
         try:
