@@ -5,7 +5,8 @@ from hypothesis import HealthCheck, settings
 
 import xlaflags.testing
 
-for variable in ("XLA_FLAGS", "XLAFLAGS_FLAGS", "XLAFLAGS_CONFIG"):
+# Without bytecode, each of the many child processes would compile the package again.
+for variable in ("XLA_FLAGS", "XLAFLAGS_FLAGS", "XLAFLAGS_CONFIG", "PYTHONDONTWRITEBYTECODE"):
     os.environ.pop(variable, None)
 xlaflags.testing.request_cpu_devices(4)
 

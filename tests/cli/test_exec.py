@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 import pytest
-from support import command, dumped, options_used
+from support import command, dumped, on_two_hosts, options_used
 
 from xlaflags.worker import bare_environment
 
@@ -61,3 +61,23 @@ def test_tpu_flags_go_to_their_own_variable_unverified():
 def test_nothing_runs_after_a_mistake(arguments, status, said, tmp_path):
     assert said in command("exec", *arguments, status=status).stderr
     assert not (tmp_path / "ran").exists()
+
+
+def test_flags_survive_a_script_that_overwrites_the_variable():
+    own = "import os; os.environ['XLA_FLAGS'] = '--xla_cpu_enable_fast_math --xla_dump_to=theirs'"
+    command("exec", "--xla_dump_to=ours", "--", sys.executable, "-c", f"{own}; {JOB}")
+    assert "xla_cpu_enable_fast_math: true" in options_used("ours")
+    assert dumped("theirs") == []
+
+
+def test_hosts_dump_apart():
+    job = (
+        "import jax, sys; jax.distributed.initialize(sys.argv[1], 2, int(sys.argv[2]));"
+        f"{JOB}; jax.distributed.shutdown()"
+    )
+    exec_ = (sys.executable, "-m", "xlaflags", "exec", "--", sys.executable, "-c", job)
+    outcomes = on_two_hosts(
+        lambda address, index: (*exec_, address, index), lambda _: {"XLA_FLAGS": "--xla_dump_to=d"}
+    )
+    assert [status for *_, status in outcomes] == [0, 0], outcomes
+    assert dumped("d/process_0") == dumped("d/process_1") == ["jit__lambda"]

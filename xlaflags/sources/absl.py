@@ -11,6 +11,7 @@ from xlaflags.options.findings import report
 from xlaflags.options.settle import Spelt, is_boolean, settle
 from xlaflags.registry import Flag, history, installed
 from xlaflags.registry.catalogue import data
+from xlaflags.sources.argv import COMMAND_LINE
 
 Apply = Callable[[DebugOptions], None]
 
@@ -35,7 +36,7 @@ class _XlaFlag(flags.Flag[Any]):
         given = Spelt(argument) if isinstance(argument, str) else argument
         if self.boolean and isinstance(argument, str):
             given = Spelt({"t": "true", "f": "false"}.get(argument.lower(), argument))
-        settings, findings = settle(self.name, given, "command line", installed())
+        settings, findings = settle(self.name, given, COMMAND_LINE, installed())
         try:
             report(findings)
             self._apply(DebugOptions.of(settings))

@@ -10,6 +10,7 @@ from xlaflags.options.settle import Spelt, is_boolean, settle
 from xlaflags.registry import installed
 from xlaflags.registry.catalogue import data
 
+COMMAND_LINE = "command line"
 _FLAG = re.compile(r"([-\u2010-\u2015\u2212]+)([^=]+)(?:=(.*))?", re.DOTALL)
 _OURS = re.compile("(no[-_]?)?xla[-_]", re.IGNORECASE)
 
@@ -22,7 +23,7 @@ def parse_known_args(argv: Iterable[str] | None = None) -> tuple[DebugOptions, l
     >>> parse_known_args(["--lr=0.1", "--xla_dump_to", "dump", "data.npz"])
     (DebugOptions(xla_dump_to='dump'), ['--lr=0.1', 'data.npz'])
     """
-    return _split(sys.argv[1:] if argv is None else argv, "command line", all_flags=False)
+    return _split(sys.argv[1:] if argv is None else argv, COMMAND_LINE, all_flags=False)
 
 
 def parse_arguments(argv: Iterable[str], origin: str) -> DebugOptions:

@@ -5,11 +5,12 @@ import os
 
 from xlaflags.errors import FlagError
 from xlaflags.options import DebugOptions, values
+from xlaflags.sources.argv import COMMAND_LINE
 from xlaflags.sources.text import parse
 
 CONFIG = "XLAFLAGS_CONFIG"
 CARRIED = "XLAFLAGS_FLAGS"
-"""Holds, as JSON, the flags that XLA cannot take or does not carry out."""
+"""Holds, as JSON, the flags that XLA cannot take or carry out, or that outrank XLA_FLAGS."""
 
 
 def read() -> DebugOptions:
@@ -31,7 +32,8 @@ def carried() -> DebugOptions:
 def variables(options: DebugOptions, carry_all: bool = False) -> dict[str, str]:
     """The variables under which a new process gets these flags, in place of the present ones.
 
-    With `carry_all`, they keep their origins and outrank later edits of XLA_FLAGS.
+    Those from a command line, or all with `carry_all`, keep their origins and outrank later edits
+    of XLA_FLAGS, which many scripts overwrite.
     """
     for_xla, for_us = [], []
     result: dict[str, str] = {}
@@ -47,9 +49,11 @@ def variables(options: DebugOptions, carry_all: bool = False) -> dict[str, str]:
         clears = flag.combine in ("append", "merge") and setting.value.clear
         if takeable:
             for_xla.append(setting)
-        if carry_all or flag.service or clears or not takeable:
+        if carry_all or setting.origin == COMMAND_LINE or flag.service or clears or not takeable:
             for_us.append(setting)
-    records = json.dumps(DebugOptions.of(for_us).to_records()) if for_us else ""
+    # Even an empty list wakes our plugin, which keeps hosts' dumps apart and out of JAX's cache.
+    needs_us = for_us or any(setting.flag.is_diagnostic for setting in for_xla)
+    records = json.dumps(DebugOptions.of(for_us).to_records()) if needs_us else ""
     return result | {"XLA_FLAGS": str(DebugOptions.of(for_xla)), CARRIED: records}
 
 

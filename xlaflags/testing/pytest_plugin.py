@@ -23,7 +23,7 @@ def pytest_load_initial_conftests(args: list[str]) -> None:
         if "jax" in sys.modules:
             xlaflags.configure(options)
         else:  # Leave the import of jax to conftest.py, which may first set JAX's own variables.
-            environment.update(environment.variables(environment.read() | options, carry_all=True))
+            environment.update(environment.variables(environment.read() | options))
     except xlaflags.FlagError as error:
         raise pytest.UsageError(str(error)) from None
 
