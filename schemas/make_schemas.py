@@ -130,6 +130,7 @@ class ProfileTotals(BaseModel):
     seconds: float
     unaccounted_seconds: float
     sampled_runs: int
+    notes: list[str]
     categories: dict[str, float]
 
 

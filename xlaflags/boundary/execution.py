@@ -2,21 +2,27 @@
 
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
+from jaxlib import _jax
 
 
 class Call(NamedTuple):
     arguments: Callable[[], list[jax.Array]]
     """What XLA gets, tokens aside. Donated arrays are gone after `execute`."""
     execute: Callable[[], list[Any]]
-    outputs_complete: bool = True
-    """False if JAX keeps some of XLA's results for itself."""
+    results: Callable[[list[Any]], list[Any]] = list
+    """What XLA gave, from what `execute` returned: JAX keeps the new values of refs for itself."""
 
 
-Watcher = Callable[[Call], list[Any]]
-"""Calls `execute` once, and returns what it returned."""
+class Watcher(Protocol):
+    def __call__(self, call: Call) -> list[Any]:
+        """Calls `execute` once, and returns what it returned."""
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether it may miss executions from now on, until `forget_dispatch`."""
 
 
 class _Watchers(list[Watcher]):
@@ -38,6 +44,16 @@ def watch(executable: Any, watchers: Sequence[Watcher]) -> None:
         executable.keep_alive(held)
 
 
+def dispatch_seconds(arrays: int) -> float:
+    """About what being watched adds to a call that takes and returns this many arrays."""
+    return 50e-6 + 4e-6 * arrays
+
+
+def forget_dispatch() -> None:
+    """Make JAX choose again between its Python and C++ dispatch. Nothing is traced or compiled."""
+    _jax.PjitFunctionCache.clear_all()
+
+
 def watched(executable: Any, call: Call) -> list[Any]:
     """Execute, in sight of the executable's watchers."""
 
@@ -52,7 +68,8 @@ def watched(executable: Any, call: Call) -> list[Any]:
 def watchable(build_unsafe_call: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def build(unloaded: Any) -> Any:
         inner = build_unsafe_call(unloaded)
-        return _WatchedCall(inner) if id(inner.xla_executable) in _watchers else inner
+        watchers = _watchers.get(id(inner.xla_executable))
+        return _WatchedCall(inner, watchers) if watchers else inner
 
     return build
 
@@ -60,8 +77,16 @@ def watchable(build_unsafe_call: Callable[[Any], Any]) -> Callable[[Any], Any]:
 class _WatchedCall:
     """JAX's C++ dispatch takes over only from its own class, so each call comes through here."""
 
-    def __init__(self, inner: Any) -> None:
-        self._inner = inner
+    def __init__(self, inner: Any, watchers: Sequence[Watcher]) -> None:
+        self._inner, self._watchers = inner, watchers
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """Once nobody is watching, pass for that class."""
+        return type(self._inner if self._is_idle() else self)
+
+    def _is_idle(self) -> bool:
+        return all(watcher.is_idle for watcher in self._watchers)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._inner, name)
@@ -69,8 +94,21 @@ class _WatchedCall:
     def __call__(self, *given: Any) -> list[Any]:
         inner = self._inner
 
-        def arguments() -> list[jax.Array]:
+        def taken() -> list[Any]:
             kept = [value for index, value in enumerate(given) if index in inner.kept_var_idx]
-            return list(inner.in_handler([*kept, *(inner.mut.in_mut if inner.mut else ())]))
+            return [*kept, *(inner.mut.in_mut if inner.mut else ())]
 
-        return watched(inner.xla_executable, Call(arguments, lambda: inner(*given), not inner.mut))
+        def arguments() -> list[jax.Array]:
+            return list(inner.in_handler(taken()))
+
+        def results(outputs: list[Any]) -> list[Any]:
+            if not inner.mut:
+                return outputs
+            returned, refs = iter(outputs), taken()
+            return [next(returned) if i is None else refs[i]._refs._buf for i in inner.mut.out_mut]
+
+        was_idle = self._is_idle()
+        outputs = watched(inner.xla_executable, Call(arguments, lambda: inner(*given), results))
+        if self._is_idle() and not was_idle:
+            forget_dispatch()
+        return outputs

@@ -26,17 +26,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    try:
+        wanted = inputs.name_filter(arguments.module).search if arguments.module else bool
+    except ModuleError as problem:
+        raise output.UsageError(f"--module: {problem}") from None
     everything = dump_folder.scan(arguments.folder)[0]
-    wanted = inputs.name_filter(arguments.module).search if arguments.module else bool
     if not (found := [dump for dump in everything if wanted(dump.name)]):
         names = ", ".join(list(dict.fromkeys(dump.name for dump in everything))[:20])
-        advice = f"It has {names}." if names else "Write some with --xla_dump_to."
-        raise ModuleError(f"{arguments.folder} holds no such module. {advice}")
+        if not names:
+            raise ModuleError(f"{arguments.folder} holds no dump. Write one with --xla_dump_to.")
+        raise ModuleError(
+            f"no module in {arguments.folder} matches {arguments.module!r}. It has {names}."
+        )
     if arguments.diff:
         touched = [
             dump for dump in found if any(c.name == arguments.diff for c in dumps.changes(dump))
         ]
-        diff = "".join(dumps.pass_diff(dump, arguments.diff) for dump in touched or found[:1])
+        diff = "".join(dumps.pass_diff(dump, arguments.diff) for dump in touched or found[-1:])
         output.print_json({"modules": [], "diff": diff}) if arguments.json else print(diff, end="")
     elif arguments.json:
         output.print_json({"modules": list(map(dumps.summary, found))})
@@ -60,11 +66,9 @@ def _described(summaries: list[dict[str, Any]], folder: str) -> list[str]:
     usual = flags.most_common(1)[0][0]
     described = [header]
     for line, summary in zip(lines, summaries, strict=True):
-        passes = " ".join(
-            name + f"*{count}" * (count > 1) for name, count in Counter(summary["passes"]).items()
-        )
+        passes = units.counted(summary["passes"])
         described += [line, *[f"    changed by: {passes}"] * bool(passes)]
-        described += [f"    flags: {summary['flags'] or 'not recorded'}"] * (
+        described += [f"    flags: {summary['flags'] or 'none recorded'}"] * (
             summary["flags"] != usual
         )
     return described + [f"flags{' of the others' * (len(flags) > 1)}: {usual}"] * bool(usual)

@@ -8,6 +8,7 @@ examples:
 """
 
 import argparse
+import os
 
 from xlaflags import files
 from xlaflags.cli import given, modules, output
@@ -50,6 +51,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    kind = os.path.splitext(arguments.output or "")[1].lower()
+    if kind not in ("", ".dot", ".gv", ".svg"):
+        raise output.UsageError(f"cannot draw a {kind} file. Name a .svg or a .dot file.")
+    if arguments.around and arguments.top:
+        raise output.UsageError("--around and --top each choose what to draw. Drop one of them.")
     modules.require_writable(arguments.output)
     module = loading.load_unverified(arguments.path, arguments.module)
     assignment = module.to_proto().buffer_assignment
@@ -65,10 +71,7 @@ def main(arguments: argparse.Namespace) -> int:
         addresses=graph.buffer_addresses(module.index, assignment) if arguments.addresses else None,
     )
     if arguments.output:
-        files.write(
-            arguments.output,
-            graph.to_svg(dot) if arguments.output.lower().endswith(".svg") else dot,
-        )
+        files.write(arguments.output, graph.to_svg(dot) if kind == ".svg" else dot)
         output.say(f"wrote {arguments.output}")
     else:
         print(dot, end="")

@@ -1,6 +1,10 @@
 """What kind of work an op does, and how much."""
 
 import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from weakref import WeakKeyDictionary
 
 from xlaflags.hlo.index import Index, shape_of
 from xlaflags.hlo.topology import COLLECTIVES
@@ -17,7 +21,6 @@ _CATEGORIES = {
     "reduction": {"reduce", "reduce-window", "select-and-scatter"},
     "gather/scatter": {"gather", "scatter"},
     "library call": {"custom-call", "fft", "cholesky", "triangular-solve"},
-    "control flow": set(CONTAINERS),
     "random": {"rng", "rng-bit-generator", "rng-get-and-update-state"},
 }
 _MOVES = {
@@ -31,19 +34,42 @@ _MOVES = {
     "reverse",
     "transpose",
 }
+_LIBRARY_WORK = re.compile(r"\$(?:(conv)|gemm|matmul)")  # Such as __cublas$gemm.
+_users: WeakKeyDictionary[Index, dict[int, list[Message]]] = WeakKeyDictionary()
 
 
 def members(op: Message, index: Index) -> list[Message]:
-    if op.opcode != "fusion":
-        return []
-    inner = (member for member in index.called(op)[0].instructions if member.opcode not in FREE)
-    return [leaf for member in inner for leaf in members(member, index) or [member]]
+    """The ops of a fusion, or of a small loop that the CPU compiler made one kernel of."""
+    is_kernel = op.opcode == "fusion" or "xla_cpu_small_call" in op.frontend_attributes.map
+    return list(_inside(op, index)) if is_kernel else []
+
+
+def _inside(op: Message, index: Index) -> Iterator[Message]:
+    for computation in index.called(op):
+        for member in computation.instructions:
+            if member.opcode in ("fusion", *CONTAINERS):
+                yield from _inside(member, index)
+            elif member.opcode not in FREE:
+                yield member
+
+
+def users(index: Index) -> dict[int, list[Message]]:
+    if index not in _users:
+        _users[index] = found = defaultdict(list)
+        for op in index:
+            for operand in dict.fromkeys(op.operand_ids):
+                found[operand].append(op)
+    return _users[index]
 
 
 def category(op: Message, index: Index) -> str:
-    opcodes = {member.opcode for member in members(op, index) or [op]}
+    if op.opcode in CONTAINERS:
+        return "control flow"
     if op.opcode.startswith(COLLECTIVES):
         return "collective"
+    if library := _LIBRARY_WORK.search(op.custom_call_target):
+        return "convolution" if library[1] else "matmul"
+    opcodes = {member.opcode for member in members(op, index) or [op]}
     for name, known in _CATEGORIES.items():
         if opcodes & known:
             return name
@@ -70,7 +96,7 @@ def flops(op: Message, index: Index) -> int | None:
 def bytes_moved(op: Message, index: Index) -> int | None:
     """Bytes read and written in one call, unless it touches only part of an operand."""
     opcodes = {member.opcode for member in members(op, index) or [op]}
-    if opcodes & (_PARTIAL_READS | set(CONTAINERS)):
+    if op.opcode in CONTAINERS or opcodes & _PARTIAL_READS:
         return None
     return sum(shape_of(value).nbytes for value in (op, *index.operands(op)))
 
@@ -78,4 +104,22 @@ def bytes_moved(op: Message, index: Index) -> int | None:
 def source_line(op: Message, index: Index) -> str | None:
     """For a fusion, that of the member with the most arithmetic."""
     parts = sorted(members(op, index), key=lambda member: -(flops(member, index) or 0))
-    return next(filter(None, map(index.source_line, [*parts, op])), None)
+    candidates = [op, *parts] if op.opcode in CONTAINERS else [*parts, op]
+    if category(op, index) == "matmul":
+        # XLA moves the metadata of a rewritten dot to the reshape of its result.
+        candidates += (
+            reader
+            for reader in _readers(op, index)
+            if reader.opcode in FREE and reader.metadata.op_name.endswith("dot_general")
+        )
+    return next(filter(None, map(index.source_line, candidates)), None)
+
+
+def _readers(op: Message, index: Index) -> Iterator[Message]:
+    """Its users, looking into those that are fusions."""
+    for user in users(index)[op.id]:
+        if user.opcode == "fusion":
+            parameters = index.parameters[user.called_computation_ids[0]]
+            yield from _readers(parameters[list(user.operand_ids).index(op.id)], index)
+        else:
+            yield user

@@ -1,35 +1,33 @@
 """Reads a dump folder: what it holds, and what each pass did."""
 
-import difflib
+import codecs
+import gzip
 import re
+import zlib
 from typing import Any, NamedTuple
 
 from xlaflags import files
+from xlaflags.diagnostics import diffs
 from xlaflags.errors import ModuleError
 from xlaflags.hlo.dump_folder import DumpedModule
 from xlaflags.hlo.inputs import MAX_BYTES
 from xlaflags.options.values import quoted
 
 _INSTRUCTION = re.compile(rb"\n +(?:ROOT )?[%\w.-]+ = ")
-_NAME = re.compile(r"%?\b([A-Za-z_][\w-]*?)((?:\.clone|\.\d+)+)\b(?![.\w])|%([\w-]+)")
-_DEFINITION = re.compile(r"\s*(?:ROOT |ENTRY )?%?([\w.-]+) (?:= |\()")
-_METADATA = re.compile(r', metadata=\{(?:[^"}]|"(?:[^"\\]|\\.)*")*\}|/\*index=\d+\*/')
-_SOURCE_TABLES = re.compile(r"^(FileNames|FunctionNames|FileLocations|StackFrames|\d+ .*|)$")
+_ALWAYS_WRITTEN = ("xla_cpu_enable_fast_min_max", "xla_detailed_logging")
 
 
 def summary(dump: DumpedModule) -> dict[str, Any]:
     """Reads a handful of the module's files; most facts come from their names."""
-    stages = {
-        "before_optimizations": dump.path(
-            "before_optimizations.txt", "before_optimizations.hlo.pb", "computation.hlo.pb"
-        )
-    }
-    stages["after_optimizations"] = max(
-        dump.optimized(), key=lambda path: path.endswith(".txt"), default=None
-    )
+    executions = dump.paths(r"(execution_\d+|snapshot)\..*")
+    captured = dump.path("computation.hlo.pb") or min(executions, default=None)
+    recorded = dump.path("debug_options")
+    forms = ("txt", "hlo.pb", "hlo.pb.gz")
+    before = dump.path(*(f"before_optimizations.{form}" for form in forms)) or captured
+    after = max(dump.optimized(), key=lambda path: path.endswith(".txt"), default=None)
+    stages = {"before_optimizations": before, "after_optimizations": after}
     reports = dump.paths(r".*memory-usage-report\.txt")
     used = re.search(rb"Total bytes[^:\n]*: (\d+)", _read(reports[0])) if reports else None
-    recorded = dump.path("debug_options")
     return {
         "name": dump.name,
         "stem": dump.stem,
@@ -39,9 +37,9 @@ def summary(dump: DumpedModule) -> dict[str, Any]:
             if path
         ],
         "memory_bytes": int(used[1]) if used else None,
-        "flags": _flags(files.decode(_read(recorded), recorded, ModuleError)) if recorded else "",
+        "flags": _flags(_text(recorded)) if recorded else _captured_flags(captured),
         "passes": [change.name for change in changes(dump)],
-        "executions": len(dump.paths(r"(execution_\d+|snapshot)\..*")),
+        "executions": len(executions),
     }
 
 
@@ -78,10 +76,10 @@ def changes(dump: DumpedModule) -> list[Change]:
 
 
 def pass_diff(dump: DumpedModule, name: str) -> str:
-    """What each run of a pass changed, as a unified diff that ignores renumbering."""
+    """What each run of a pass changed, ignoring renumbering."""
     runs = changes(dump)
-    if diffs := [_diff(run.before, run.after) for run in runs if run.name == name and run.before]:
-        return "".join(diffs)
+    if found := [_diff(run.before, run.after) for run in runs if run.name == name and run.before]:
+        return "".join(found)
     known = ", ".join(dict.fromkeys(run.name for run in runs))
     advice = (
         f"These did: {known}." if known else "Dump with --xla_dump_hlo_pass_re=.* to see passes."
@@ -90,57 +88,33 @@ def pass_diff(dump: DumpedModule, name: str) -> str:
 
 
 def _diff(old_path: str, new_path: str) -> str:
-    old, new = (_lines(path) for path in (old_path, new_path))
-    matcher = difflib.SequenceMatcher(
-        None, _unnumbered(old), _unnumbered(new), autojunk=len(old) > 2000
-    )
-    output = []
-    for group in matcher.get_grouped_opcodes(2):
-        output.append(f"@@ -{group[0][1] + 1} +{group[0][3] + 1} @@")
-        for tag, old_start, old_end, new_start, new_end in group:
-            if tag != "equal":
-                output += [f"-{line}" for line in old[old_start:old_end]]
-            output += [f"{' ' if tag == 'equal' else '+'}{line}" for line in new[new_start:new_end]]
-    body = output or ["(it only renumbered or renamed)"]
+    lines = diffs.changed_lines(_text(old_path), _text(new_path))
+    body = lines or ["(it changed only names, order or metadata)"]
     return "\n".join([f"--- {old_path}", f"+++ {new_path}", *body, ""])
-
-
-def _lines(path: str) -> list[str]:
-    text = _METADATA.sub("", files.decode(_read(path), path, ModuleError))
-    return [line for line in text.splitlines() if not _SOURCE_TABLES.match(line)]
-
-
-def _unnumbered(lines: list[str]) -> list[str]:
-    """Names lose their numbers, except that parameters keep their position, which has meaning."""
-    positions: dict[str, str] = {}
-
-    def plain(name: re.Match[str]) -> str:
-        return (name[1] or name[3]) + positions.get(name[0].lstrip("%"), "")
-
-    result = []
-    for line in lines:
-        defined, position = (
-            _DEFINITION.match(line),
-            re.search(r"parameter\((\d+)\)|, index=(\d+)", line),
-        )
-        if defined and position:
-            positions[defined[1]] = f"#{position[1] or position[2]}"
-        result.append(_NAME.sub(plain, line))
-    return result
 
 
 def _count(path: str) -> int | None:
     if path.endswith(".txt"):
         return len(_INSTRUCTION.findall(_read(path)))
+    module = _module_in(path)
+    return sum(len(c.instructions) for c in module.computations) if module else None
+
+
+def _module_in(path: str) -> Any:
+    """None if the file is damaged."""
     from google.protobuf.message import DecodeError
 
     from xlaflags.registry import installed
 
+    is_snapshot = not path.endswith((".hlo.pb", ".hlo.pb.gz"))
+    message = installed().protos["HloSnapshot" if is_snapshot else "HloProto"]
     try:
-        module = installed().protos["HloProto"].FromString(_read(path)).hlo_module
-    except DecodeError:
+        whole = message.FromString(
+            gzip.decompress(_read(path)) if path[-3:] == ".gz" else _read(path)
+        )
+    except (DecodeError, EOFError, OSError, zlib.error):
         return None
-    return sum(len(computation.instructions) for computation in module.computations)
+    return (whole.hlo if is_snapshot else whole).hlo_module
 
 
 def _flags(text_proto: str) -> str:
@@ -148,13 +122,26 @@ def _flags(text_proto: str) -> str:
     text = re.sub(r' \{\s*key: "(.*)"\s*value: "(.*)"\s*\}', r': "\1=\2"', text_proto)
     values: dict[str, list[str]] = {}
     for name, value in re.findall(r'^(\w+): "?(.*?)"?\r?$', text, re.MULTILINE):
-        values.setdefault(name, []).append(value)
-    always_written = ("xla_cpu_enable_fast_min_max", "xla_detailed_logging")
+        plain = codecs.escape_decode(value.encode(), "ignore")[0] if "\\" in value else None
+        values.setdefault(name, []).append(plain.decode(errors="replace") if plain else value)
     return " ".join(
         quoted(name, ",".join(items))
         for name, items in values.items()
-        if name not in always_written
+        if name not in _ALWAYS_WRITTEN
     )
+
+
+def _captured_flags(path: str | None) -> str:
+    if not (path and (module := _module_in(path))):
+        return ""
+    from xlaflags.hlo import capture
+
+    recorded = capture.detach(module, path)
+    return str(recorded.options) if recorded else ""
+
+
+def _text(path: str) -> str:
+    return _read(path).decode(errors="replace")
 
 
 def _read(path: str) -> bytes:

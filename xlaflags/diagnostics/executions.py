@@ -1,5 +1,6 @@
 """xla_dump_executions_to: writes each execution as an HloSnapshot, up to a cap."""
 
+import os
 import threading
 from collections import Counter
 from collections.abc import Sequence
@@ -26,15 +27,16 @@ _lock = threading.Lock()
 
 class Recorder:
     def __init__(self, module: Message, stem: str, options: DebugOptions) -> None:
-        self._module, self._stem, self._options = module, stem, options
+        self._module, self._stem, self._options = module, os.path.abspath(stem), options
+        self._folder = os.path.dirname(self._stem)
         index = Index(module)
         self._parameters = [shape_of(parameter) for parameter in index.entry_parameters()]
         self._output = shape_of(index.root(index.entry))
         self._size = module.ByteSize() + sum(s.nbytes for s in (*self._parameters, self._output))
-        self._count, self._has_stopped = 0, False
+        self._count, self.is_idle = 0, False
 
     def __call__(self, call: Call) -> list[Any]:
-        if self._has_stopped or (number := self._reserve()) is None:
+        if self.is_idle or (number := self._reserve()) is None:
             return call.execute()
         arguments = call.arguments()
         if not all(array.is_fully_addressable for array in arguments):
@@ -45,18 +47,19 @@ class Recorder:
         # Before the execution, which may overwrite donated arguments.
         snapshot.arguments.extend(_literals(self._parameters, arguments))
         outputs = call.execute()
-        if call.outputs_complete:
-            snapshot.result.CopyFrom(_literals([self._output], outputs)[0])
+        snapshot.result.CopyFrom(_literals([self._output], call.results(outputs))[0])
+        content = snapshot.SerializeToString()
+        with _lock:  # Integers take more or less room in a file than in memory.
+            _written[self._folder] += len(content) - self._size
+            self._size = max(self._size, len(content))
         try:
-            files.write(
-                f"{self._stem}.execution_{number:04}.snapshot.pb", snapshot.SerializeToString()
-            )
+            files.write(f"{self._stem}.execution_{number:04}.snapshot.pb", content)
         except Error as problem:
             self._stop(str(problem))  # The job's own results matter more than the record of them.
         return outputs
 
     def _reserve(self) -> int | None:
-        options, folder = self._options, self._options.xla_dump_executions_to
+        options, folder = self._options, self._folder
         with _lock:
             if self._count >= options.xla_dump_max_executions:
                 self._stop(
@@ -78,7 +81,7 @@ class Recorder:
         return None
 
     def _stop(self, reason: str) -> None:
-        self._has_stopped = True
+        self.is_idle = True
         flag = "xla_dump_executions_to"
         message = f"no more executions of {self._module.name} are recorded: {reason}"
         warn(FlagWarning(message, flag=flag, origin=self._options.origin(flag)))

@@ -23,7 +23,9 @@ _COLOURS = {
     "collective": "#fdbf6f",
     "control flow": "#ffffb3",
 }
-_LABEL_WIDTH = 60
+_PLUMBING = ("get-tuple-element", "bitcast", "constant")
+"""These take no time, so a graph of times leaves them out."""
+_LABEL_WIDTH = 40
 
 
 def to_dot(
@@ -40,11 +42,12 @@ def to_dot(
     """The whole module, the ops near `around`, or the `top` costliest and their neighbours.
 
     A module of more than `limit` ops is cut down to its costliest. Cost is time if there is
-    a profile, and else arithmetic plus bytes moved.
+    a profile, and else arithmetic plus bytes written.
     """
     seconds = {op.name: op.seconds for op in profile or ()}
     ops = _drawable(index)
     total = len(ops)
+    title = index.module.name
     if around is not None:
         ops = _near(index, [_find(index, around)], radius, limit)
     elif top or (limit and total > limit):
@@ -52,16 +55,20 @@ def to_dot(
         def cost(op: Message) -> float:
             if profile:
                 return seconds.get(op.name, 0.0)
-            return (costs.flops(op, index) or 0) + shape_of(op).nbytes * (
-                op.opcode not in costs.FREE
-            )
+            if op.opcode in costs.FREE:
+                return 0
+            return (costs.flops(op, index) or 0) + shape_of(op).nbytes
 
-        ops = _near(index, sorted(ops, key=cost, reverse=True)[: top or USUAL_LIMIT // 5], 1, limit)
-    title = index.module.name + (f" ({len(ops)} of {total} ops)" if len(ops) < total else "")
+        costliest = sorted(ops, key=cost, reverse=True)[: top or USUAL_LIMIT // 5]
+        ops = _near(index, costliest, 1, limit)
+    title += f" ({len(ops)} of {total} ops)" * (len(ops) < total)
+    if profile:
+        ops = [op for op in ops if op.opcode not in _PLUMBING]
     lines = [
         "digraph module {",
-        f"label={_quoted([title])} labelloc=t fontname=Helvetica compound=true",
-        'node [shape=box style="filled,rounded" fontname=Helvetica fontsize=10]',
+        f"label={_quoted([title])} labelloc=t fontname=Helvetica nodesep=0.15 ranksep=0.3",
+        'node [shape=box style="filled,rounded" color="#8a93a3" fontname=Helvetica fontsize=10]',
+        'edge [color="#5b6577" arrowsize=0.6]',
     ]
     by_computation = defaultdict(list)
     for op in ops:
@@ -69,7 +76,7 @@ def to_dot(
     slowest = max(seconds.values(), default=0.0) or 1.0
     for computation, members in by_computation.items():
         name = _quoted([index.computations[computation].name])
-        lines.append(f'subgraph cluster_{computation} {{ label={name} color="#999999"')
+        lines.append(f'subgraph cluster_{computation} {{ label={name} color="#c5cbd6" fontsize=11')
         for op in members:
             label = _label(op, index, layouts, addresses or {})
             colour = _COLOURS.get(costs.category(op, index), "#eeeeee")
@@ -80,11 +87,8 @@ def to_dot(
         lines.append("}")
     shown = {op.id for op in ops}
     for op in ops:
-        lines += [
-            f"n{operand} -> n{op.id}"
-            for operand in dict.fromkeys(op.operand_ids)
-            if operand in shown
-        ]
+        sources = dict.fromkeys(_source(operand, index, shown) for operand in index.operands(op))
+        lines += [f"n{source} -> n{op.id}" for source in sources if source in shown]
         roots = (computation.root_id for computation in index.called(op))
         lines += [f"n{root} -> n{op.id} [style=dashed]" for root in roots if root in shown]
     return "\n".join([*lines, "}", ""])
@@ -134,6 +138,13 @@ def _drawable(index: Index) -> list[Message]:
     return ops
 
 
+def _source(op: Message, index: Index, shown: set[int]) -> int:
+    """Where an edge starts: past the plumbing that is not drawn."""
+    while op.id not in shown and op.opcode in _PLUMBING and op.operand_ids:
+        op = index.operands(op)[0]
+    return int(op.id)
+
+
 def _find(index: Index, name: str) -> Message:
     if (op := index.by_name.get(name.removeprefix("%"))) is None:
         close = difflib.get_close_matches(name, list(index.by_name)[:20_000], 3, cutoff=0.4)
@@ -147,17 +158,14 @@ def _find(index: Index, name: str) -> Message:
 def _near(
     index: Index, centres: Iterable[Message], radius: int, limit: int | None
 ) -> list[Message]:
-    users = defaultdict(list)
-    for op in index:
-        for operand in op.operand_ids:
-            users[operand].append(op.id)
+    users = costs.users(index)
     distances = {op.id: 0 for op in centres}
     pending = deque(distances)
     while pending:
         near = pending.popleft()
-        for neighbour in (
-            (*index.by_id[near].operand_ids, *users[near]) if distances[near] < radius else ()
-        ):
+        if distances[near] == radius:
+            break
+        for neighbour in (*index.by_id[near].operand_ids, *(user.id for user in users[near])):
             if neighbour not in distances and not (limit and len(distances) >= limit):
                 distances[neighbour] = distances[near] + 1
                 pending.append(neighbour)
@@ -168,12 +176,14 @@ def _label(op: Message, index: Index, layouts: bool, addresses: Mapping[str, str
     members = ", ".join(dict.fromkeys(member.opcode for member in costs.members(op, index)))
     kind = f"{op.opcode} {op.custom_call_target or members}".strip()
     shape = _with_layout(shape_of(op)) if layouts else str(shape_of(op))
-    lines = [op.name, kind, shape, addresses.get(op.name, "")]
-    return [
-        line if len(line) <= _LABEL_WIDTH else f"{line[: _LABEL_WIDTH - 3]}..."
-        for line in lines
-        if line
-    ]
+    # The name is for --around, and an array's shape ends in its layout, so those get more room.
+    room = _LABEL_WIDTH * (1 if op.shape.tuple_shapes else 3)
+    lines = [_cut(op.name, 3 * _LABEL_WIDTH), _cut(kind, _LABEL_WIDTH), _cut(shape, room)]
+    return lines + ([addresses[op.name]] if op.name in addresses else [])
+
+
+def _cut(line: str, width: int) -> str:
+    return line if len(line) <= width else f"{line[: width - 3]}..."
 
 
 def _with_layout(shape: Shape) -> str:

@@ -2,80 +2,117 @@
 
 import threading
 import time
+from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import jax
 
+from xlaflags.boundary import execution
 from xlaflags.boundary.execution import Call
 from xlaflags.diagnostics.profile import Profile
 from xlaflags.diagnostics.profiling import BUSY, Sampler
 from xlaflags.errors import FlagWarning, warn
 from xlaflags.options import DebugOptions
 
-BUDGET = 0.03
-"""The part of the job's time that may go to reading traces."""
+BUDGET = 0.02
+"""The part of the job's time that may go to traces, and again to Python's slower dispatch."""
 MAX_PENDING = 1000
 """How many modules may wait to be reported."""
+_SHORT_RUN = 0.01
+"""Seconds. Shorter runs may be slowed by as much as one of this length."""
+_UNCOUNTED = "It has many arrays, so only its first runs were watched: more would slow the job."
 
-_tracing = threading.Lock()  # A process has one trace, so one thread samples at a time.
+_measuring = threading.Lock()  # A process has one trace, so one thread measures at a time.
 _pending: dict["Watcher", None] = {}
-_next_sample = 0.0
+_next_round = 0.0
+_unread: deque[Sampler] = deque()
+"""Reading the trace of a first run is put off, since a warm one usually replaces it."""
 
 
 class Watcher:
+    """Measures in rounds of three runs: one to let queued work end, one timed, one traced.
+
+    The very first run is traced too, in case it is the only one.
+    """
+
     def __init__(self, executable: Any, name: str, options: DebugOptions) -> None:
         self.sampler, self.options = Sampler(executable, name), options
-        self._is_cold = True
-        self._holds_cold_sample = False
+        self._dispatch_seconds = execution.dispatch_seconds(self.sampler.arrays)
+        self._has_warned = False
+        self._start_over()
+
+    def _start_over(self) -> None:
+        self.sampler.reset()
+        self._steps: deque[Callable[[Call], list[Any]]] = deque(
+            [self._first, self._timed, self._traced]
+        )
+
+    @property
+    def is_idle(self) -> bool:
+        run_seconds = max(self.sampler.untraced_seconds or 0, _SHORT_RUN)
+        return not self._steps and self._dispatch_seconds > BUDGET * run_seconds
 
     def __call__(self, call: Call) -> list[Any]:
-        sampler = self.sampler
-        sampler.runs += 1
+        self.sampler.runs += 1
         _pending[self] = None
-        # The first run is sampled in case it is the only one; the second then replaces it.
-        is_due = not sampler.samples or self._holds_cold_sample or time.monotonic() >= _next_sample
-        if not (is_due and _tracing.acquire(blocking=False)):
+        is_due = self._steps or time.monotonic() >= _next_round
+        if not (is_due and _measuring.acquire(blocking=False)):
             return call.execute()
         try:
-            return self._sampled(call)
+            if not self._steps:
+                self._steps += (_to_its_end, self._timed, self._traced)
+            jax.block_until_ready(call.arguments())  # The work that makes them is not this run's.
+            return self._steps.popleft()(call)
         finally:
-            _tracing.release()
+            _measuring.release()
 
-    def _sampled(self, call: Call) -> list[Any]:
-        global _next_sample
-        jax.block_until_ready(call.arguments())  # So that earlier work is not in the trace.
-        if self._holds_cold_sample:
-            self.sampler.forget_samples()
-        self._holds_cold_sample, self._is_cold = self._is_cold, False
-        finished = 0.0
+    def take(self) -> Profile | None:
+        profile = self.sampler.profile(self.sampler.untraced_seconds)
+        if self.is_idle:
+            profile.notes.append(_UNCOUNTED)
+        self._start_over()
+        return profile if profile.sampled_runs else None
 
-        def execute() -> list[Any]:
-            nonlocal finished
-            outputs: list[Any] = jax.block_until_ready(call.execute())
-            finished = time.monotonic()
-            return outputs
+    def _first(self, call: Call) -> list[Any]:
+        while _unread:
+            _unread.pop().read()
+        _unread.append(self.sampler)
+        return self._traced(call, provisional=True)
 
-        was_refused = self.sampler.was_refused
-        outputs = self.sampler.sample(execute)
-        if self.sampler.was_refused and not was_refused:
-            warn(
-                FlagWarning(f"{self.sampler.name} is not profiled: {BUSY}", flag="xla_hlo_profile")
-            )
+    def _timed(self, call: Call) -> list[Any]:
+        return self.sampler.time(lambda: _to_its_end(call))
+
+    def _traced(self, call: Call, provisional: bool = False) -> list[Any]:
+        global _next_round
+        sampler, start = self.sampler, time.monotonic()
+        outputs = sampler.sample(lambda: _to_its_end(call), provisional)
         now = time.monotonic()
-        _next_sample = now + (now - finished) / BUDGET
+        cost = now - start - min(sampler.last_seconds, sampler.untraced_seconds or now)
+        _next_round = now + cost / BUDGET
+        if sampler.was_refused and not self._has_warned:
+            self._has_warned = True
+            warn(FlagWarning(f"{sampler.name} is not profiled: {BUSY}", flag="xla_hlo_profile"))
         return outputs
 
 
-def take(at_least: int = 0) -> list[tuple[Profile, DebugOptions]]:
+def _to_its_end(call: Call) -> list[Any]:
+    outputs: list[Any] = jax.block_until_ready(call.execute())
+    return outputs
+
+
+def take(at_least: int = 1) -> list[tuple[Profile, DebugOptions]]:
     """The profiles of what ran since the last call, the costliest module first."""
     if len(_pending) < at_least:
         return []
     profiles = []
-    with _tracing:
-        for watcher in list(_pending):
+    with _measuring:
+        watchers = list(_pending)
+        _unread.clear()
+        if any(watcher.is_idle for watcher in watchers):
+            execution.forget_dispatch()
+        for watcher in watchers:
             del _pending[watcher]
-            if watcher.sampler.samples:
-                profiles.append((watcher.sampler.profile(), watcher.options))
-            watcher.sampler.forget_samples()
-            watcher.sampler.runs = 0
+            if profile := watcher.take():
+                profiles.append((profile, watcher.options))
     return sorted(profiles, key=lambda entry: -entry[0].seconds * entry[0].runs)

@@ -2,13 +2,14 @@
 
 import json
 import os
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from xlaflags import files
 from xlaflags.diagnostics import units
+
+_COLUMNS = "time share total calls FLOP/s B/s op category source members"
 
 
 class Op(NamedTuple):
@@ -18,12 +19,17 @@ class Op(NamedTuple):
     share: float
     running_share: float
     calls: float
-    category: str
-    flops_per_second: float | None
-    bytes_per_second: float | None
-    source: str | None
-    members: tuple[str, ...]
+    category: str = "runtime"
+    flops_per_second: float | None = None
+    bytes_per_second: float | None = None
+    source: str | None = None
+    members: tuple[str, ...] = ()
     """The ops that a fusion holds."""
+
+    @property
+    def member_summary(self) -> str:
+        """Such as `mul*2 add`."""
+        return units.counted(member.rstrip("0123456789").rstrip(".") for member in self.members)
 
 
 class Span(NamedTuple):
@@ -38,13 +44,15 @@ class Span(NamedTuple):
 class Profile:
     module: str
     seconds: float
-    """One run from call to result, as measured while profiling."""
+    """One run, from call to result."""
     ops: list[Op]
     """The costliest first."""
     sampled_runs: int
     runs: int
     spans: list[Span] = field(default_factory=list, repr=False)
     """Those of the last sampled run."""
+    notes: list[str] = field(default_factory=list)
+    """What limits these figures."""
 
     def __iter__(self) -> Iterator[Op]:
         return iter(self.ops)
@@ -71,6 +79,7 @@ class Profile:
             "unaccounted_seconds": self.unaccounted_seconds,
             "sampled_runs": self.sampled_runs,
             "runs": self.runs,
+            "notes": self.notes,
             "categories": self.categories,
             "ops": [op._asdict() for op in self.ops],
         }
@@ -78,46 +87,41 @@ class Profile:
     def write_trace(self, path: files.StrPath) -> None:
         files.write(path, trace([self]))
 
+    @property
+    def totals(self) -> dict[str, float]:
+        """The categories and then the unaccounted time, which add up to `seconds`."""
+        return self.categories | {"unaccounted (in no op)": self.unaccounted_seconds}
+
     def __str__(self) -> str:
         rows = [
             [
-                "time",
-                "share",
-                "total",
-                "calls",
-                "FLOP/s",
-                "B/s",
-                "op",
-                "category",
-                "source",
-                "members",
+                units.seconds(op.seconds),
+                f"{op.share:.1%}",
+                f"{op.running_share:.1%}",
+                units.count(op.calls),
+                units.rate(op.flops_per_second),
+                units.rate(op.bytes_per_second),
+                op.name,
+                op.category,
+                os.path.basename(op.source or ""),
+                op.member_summary,
             ]
+            for op in self.ops
         ]
-        for op in self.ops:
-            members = Counter(member.rstrip("0123456789").rstrip(".") for member in op.members)
-            rows.append(
-                [
-                    units.seconds(op.seconds),
-                    f"{op.share:.1%}",
-                    f"{op.running_share:.1%}",
-                    f"{op.calls:g}",
-                    units.rate(op.flops_per_second),
-                    units.rate(op.bytes_per_second),
-                    op.name,
-                    op.category,
-                    os.path.basename(op.source or ""),
-                    " ".join(name + f"*{count}" * (count > 1) for name, count in members.items()),
-                ]
-            )
-        totals = self.categories | {"unaccounted (in no op)": self.unaccounted_seconds}
-        summary = [
+        totals = [
             [units.seconds(time), f"{time / self.seconds:.1%}", name]
-            for name, time in totals.items()
+            for name, time in self.totals.items()
         ]
-        title = f"Profile of {self.module}: {units.seconds(self.seconds)} a run ({self.sampled_runs} of {self.runs} runs measured)"
-        return "\n".join(
-            [title, *units.table(rows, range(6)), "", "By category", *units.table(summary, (0, 1))]
-        )
+        lines = [
+            f"Profile of {self.module}: {units.seconds(self.seconds)} a run "
+            f"({self.sampled_runs} of {self.runs} runs traced)",
+            *self.notes,
+            *units.table([_COLUMNS.split(), *rows], range(6)),
+            "",
+            "By category",
+            *units.table(totals, (0, 1)),
+        ]
+        return "\n".join(lines)
 
 
 def trace(profiles: list[Profile]) -> str:

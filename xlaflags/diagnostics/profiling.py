@@ -1,21 +1,24 @@
 """Measures executions with XLA's own event trace."""
 
+import statistics
 import time
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from xlaflags.boundary import runtime
-from xlaflags.diagnostics import costs
+from xlaflags.diagnostics import costs, units
 from xlaflags.diagnostics.profile import Op, Profile, Span
 from xlaflags.diagnostics.timeline import Timeline
-from xlaflags.hlo.index import Index
+from xlaflags.diagnostics.tracing import Trace, record
+from xlaflags.hlo.index import Index, shape_of
 from xlaflags.registry import installed
 
 T = TypeVar("T")
 BUSY = "another profiler is running, and a process can have only one. Stop its trace to get a per-op profile."
 MAX_SPANS = 100_000
 """How many calls of ops a trace keeps."""
+_EVENT_SECONDS = 2e-6
+"""The most that recording one call of an op is taken to cost."""
 
 
 def optimized_index(executable: Any) -> Index:
@@ -24,67 +27,139 @@ def optimized_index(executable: Any) -> Index:
 
 
 class Sampler:
-    """Running totals for one executable, whose size does not grow with the number of runs."""
+    """Running totals for one executable, whose size does not grow with the number of runs.
+
+    Each `execute` that it is given must wait for its results.
+    """
 
     def __init__(self, executable: Any, name: str) -> None:
         self.name, self.index = name, optimized_index(executable)
         self._devices = len(executable.local_devices())
-        self._containers = {op.name for op in self.index if op.opcode in costs.CONTAINERS}
-        self.runs = 0
-        self.was_refused = False
-        self.forget_samples()
+        self._containers = {op.name: op for op in self.index if op.opcode in costs.CONTAINERS}
+        ends = (*self.index.entry_parameters(), self.index.root(self.index.entry))
+        self.arrays = sum(len(shape_of(op).leaves) for op in ends)
+        """How many a run takes and returns."""
+        self._own_bytes = None
+        if any(op.opcode == "while" for op in self._containers.values()):
+            stats = executable.get_compiled_memory_stats()
+            fresh = stats.temp_size_in_bytes + stats.output_size_in_bytes
+            self._own_bytes = self._devices * (fresh + stats.argument_size_in_bytes)
+        self.was_refused, self.last_seconds = False, 0.0
+        self.reset()
 
-    def forget_samples(self) -> None:
-        self.samples, self._wall = 0, 0.0
-        self._nanoseconds: dict[str, float] = defaultdict(float)
+    def reset(self) -> None:
+        self.runs = 0
+        self._untraced: deque[float] = deque(maxlen=25)
+        self._forget_samples()
+
+    def _forget_samples(self) -> None:
+        self._samples, self._wall = 0, 0.0
+        self._seconds: dict[str, float] = defaultdict(float)
         self._calls: Counter[str] = Counter()
         self._spans: list[Span] = []
+        self._unread: Trace | None = None
+        self._is_provisional = self._was_cut = False
 
-    def sample(self, execute: Callable[[], T]) -> T:
-        """`execute` must wait for its results."""
-        with runtime.tracing() as recorded:
-            start = time.perf_counter()
-            result = execute()
-            wall = time.perf_counter() - start
-        self.was_refused = not recorded
-        for data in recorded:
-            timeline = Timeline(data, self.index.module.name)
-            spans = timeline.spans
-            for name, nanoseconds in timeline.share_out(self._containers).items():
-                self._nanoseconds[name] += nanoseconds
-            self._calls.update(span.name for span in spans)
-            self.samples, self._wall, self._spans = (
-                self.samples + 1,
-                self._wall + wall,
-                spans[:MAX_SPANS],
-            )
+    def time(self, execute: Callable[[], T]) -> T:
+        """A run with no trace, which shows what tracing costs."""
+        start = time.perf_counter()
+        result = execute()
+        self._untraced.append(time.perf_counter() - start)
         return result
 
-    def profile(self) -> Profile:
-        samples, index, ops, running = max(self.samples, 1), self.index, [], 0.0
-        wall = max(self._wall, sum(self._nanoseconds.values()) / 1e9, 1e-9) / samples
-        for name in sorted(self._calls, key=lambda name: -self._nanoseconds[name]):
-            seconds, calls = self._nanoseconds[name] / samples / 1e9, self._calls[name] / samples
-            running += seconds / wall
-            timing = (name, seconds, seconds / wall, running, calls / self._devices)
-            if (op := index.by_name.get(name)) is None:
-                ops.append(Op(*timing, "runtime", None, None, None, ()))
-                continue
-            work = (costs.flops(op, index), costs.bytes_moved(op, index))
-            flops, moved = (
-                amount * calls / seconds if amount and seconds else None for amount in work
+    @property
+    def untraced_seconds(self) -> float | None:
+        return statistics.median(self._untraced) if self._untraced else None
+
+    def sample(self, execute: Callable[[], T], provisional: bool = False) -> T:
+        """A traced run. The next one replaces a `provisional` one, which is read only if need be."""
+        result, trace = record(execute, self._own_bytes)
+        self.was_refused, self.last_seconds = trace.data is None, trace.seconds
+        if not self.was_refused:
+            if self._is_provisional:
+                self._forget_samples()
+            self._unread, self._is_provisional = trace, provisional
+            if not provisional:
+                self.read()
+        return result
+
+    def read(self) -> None:
+        """Add the latest trace to the totals, and free it."""
+        trace, self._unread = self._unread, None
+        if trace is None:
+            return
+        timeline = Timeline(trace.data, self.index.module.name)
+        for name, nanoseconds in timeline.share_out(self._containers).items():
+            self._seconds[name] += nanoseconds / 1e9
+        self._calls.update(span.name for span in timeline.spans)
+        self._samples += 1
+        self._wall += trace.cut_after or trace.seconds
+        self._spans = timeline.spans[:MAX_SPANS]
+        self._was_cut |= bool(trace.cut_after)
+
+    def profile(self, untraced_seconds: float | None = None) -> Profile:
+        """Given the time of a run with no trace, the cost of tracing is taken out."""
+        self.read()
+        samples, notes = max(self._samples, 1), []
+        seconds = {name: self._seconds[name] / samples for name in self._calls}
+        calls = {name: count / samples for name, count in self._calls.items()}
+        in_ops = sum(seconds.values())
+        wall = traced = max(self._wall / samples, in_ops, 1e-9)
+        if self._was_cut:
+            notes.append(
+                f"To bound memory, the trace covers only the first {units.seconds(traced)} "
+                f"of a run of {units.seconds(self.last_seconds)}."
             )
-            members = tuple(member.name for member in costs.members(op, index))
-            ops.append(
-                Op(
-                    *timing,
-                    costs.category(op, index),
-                    flops,
-                    moved,
-                    costs.source_line(op, index),
-                    members,
+        elif untraced_seconds and untraced_seconds < traced:
+            if untraced_seconds < in_ops:
+                seconds = self._less(in_ops * (1 - untraced_seconds / traced), seconds, calls)
+            wall = max(untraced_seconds, sum(seconds.values()))
+            if sum(seconds.values()) < 0.9 * in_ops:
+                notes.append(
+                    f"Tracing slowed a run to {units.seconds(traced)}. That cost was taken out, "
+                    "so the times of very short ops are estimates."
                 )
+        ops, running = [], 0.0
+        for name in sorted(seconds, key=lambda name: -seconds[name]):
+            running += seconds[name] / wall
+            timing = (
+                name,
+                seconds[name],
+                seconds[name] / wall,
+                running,
+                calls[name] / self._devices,
             )
-        return Profile(
-            self.name, wall, ops, self.samples, max(self.runs, self.samples), self._spans
+            ops.append(self._described(Op(*timing)))
+        runs = max(self.runs, self._samples)
+        return Profile(self.name, wall, ops, self._samples, runs, self._spans, notes)
+
+    def _less(
+        self, excess: float, seconds: dict[str, float], calls: dict[str, float]
+    ) -> dict[str, float]:
+        """Take the excess out of the time that recording may have cost. Long ops keep theirs."""
+
+        def events(name: str) -> float:
+            # A loop pays for the part of recording that lies between its ops.
+            inner = self.index.called(self._containers[name]) if name in self._containers else ()
+            held = (op.name for computation in inner for op in computation.instructions)
+            return calls[name] + sum(calls.get(op, 0) for op in held)
+
+        suspect = {name: min(time, _EVENT_SECONDS * events(name)) for name, time in seconds.items()}
+        part = min(excess / sum(suspect.values()), 0.99)
+        return {name: time - part * suspect[name] for name, time in seconds.items()}
+
+    def _described(self, row: Op) -> Op:
+        index = self.index
+        if (op := index.by_name.get(row.name)) is None:
+            return row
+        flops, moved = (
+            amount * row.calls * self._devices / row.seconds if amount and row.seconds else None
+            for amount in (costs.flops(op, index), costs.bytes_moved(op, index))
+        )
+        return row._replace(
+            category=costs.category(op, index),
+            flops_per_second=flops,
+            bytes_per_second=moved,
+            source=costs.source_line(op, index),
+            members=tuple(member.name for member in costs.members(op, index)),
         )

@@ -1,5 +1,6 @@
 """One self-contained HTML page about a run."""
 
+import os
 import platform
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
@@ -13,6 +14,20 @@ from xlaflags.diagnostics import graph, units
 from xlaflags.errors import Error
 from xlaflags.options import values
 
+_COLOURS = {
+    "matmul": "#1c7ed6",
+    "convolution": "#15aabf",
+    "reduction": "#7950f2",
+    "elementwise": "#f76707",
+    "data movement": "#37b24d",
+    "control flow": "#fab005",
+    "collective": "#e64980",
+    "gather/scatter": "#0b7285",
+    "sort": "#a61e4d",
+    "library call": "#5c677d",
+    "random": "#94d82d",
+}
+
 
 def render(runs: Sequence[tuple[Any, str | None]], failures: Sequence[Mapping[str, Any]]) -> str:
     """`runs` are results, each with its graph as DOT."""
@@ -23,6 +38,10 @@ def render(runs: Sequence[tuple[Any, str | None]], failures: Sequence[Mapping[st
         "seconds": units.seconds,
         "size": units.size,
         "rate": units.rate,
+        "count": units.count,
+        "percent": "{:.1%}".format,
+        "colour": lambda category: _COLOURS.get(category, "#ced4da"),
+        "basename": os.path.basename,
         "spell": values.spell,
     }
     template = environment.from_string(

@@ -6,14 +6,15 @@ import json
 import os
 import sys
 import time
+from collections import defaultdict
 from typing import Any
 
 from xlaflags import files
 from xlaflags.boundary import hlo
 from xlaflags.boundary.compiler import Compilation
 from xlaflags.diagnostics import executions, graph, job_profiles, profiling
-from xlaflags.diagnostics.profile import Profile
-from xlaflags.errors import FlagWarning, warn
+from xlaflags.diagnostics.profile import Profile, trace
+from xlaflags.errors import Error, FlagWarning, warn
 from xlaflags.hlo import capture
 from xlaflags.hlo.module import with_device_counts
 from xlaflags.options import DebugOptions, values
@@ -25,25 +26,15 @@ _MODULE_FILTERS = ("xla_dump_hlo_module_re", "xla_log_hlo_text", "xla_generate_h
 _NAMES_KEPT = 8
 _settled: set[tuple[str, str]] = set()
 """The filters that have matched a module, and the things already said."""
-_passed_over: dict[str, None] = {}
-"""The latest modules that a filter did not match."""
+_passed_over: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+"""The latest modules that each filter did not match."""
 _numbers = itertools.count()
+_JOB = time.time_ns() // 1000  # Process ids repeat among containers that share a folder.
 
 
 def compiling(compilation: Compilation, options: DebugOptions) -> None:
-    name = compilation.name
-    for finding in unmet_needs(options.settings):
-        if installed().flags[str(finding.flag)].is_diagnostic and _is_news(
-            "needs", str(finding.flag)
-        ):
-            warn(
-                FlagWarning(
-                    finding.message,
-                    flag=finding.flag,
-                    origin=finding.origin,
-                    suggestion=finding.suggestion,
-                )
-            )
+    name, stem = compilation.name, _new_stem(compilation.name)
+    _warn_of_unmet_needs(options)
     dumps, logs, draws = (_matches(options, flag, name) for flag in _MODULE_FILTERS)
     by_xla = any(s.value and s.flag.is_diagnostic and not s.flag.service for s in options.settings)
     text_to, computations_to = options.xla_dump_hlo_text_to, options.xla_dump_computations_to
@@ -64,18 +55,18 @@ def compiling(compilation: Compilation, options: DebugOptions) -> None:
         if logs:
             _say(text)
         if text_to:
-            files.write(f"{_new_stem(text_to, name)}.before_optimizations.txt", text)
+            _write(text_to, f"{stem}.before_optimizations.txt", text)
     if computations_to or executions_to:
         module = installed().protos["HloModuleProto"].FromString(serialized())
         capture.attach(module, capture.Recorded(options | _compiler_options(compilation), *counts))
         if computations_to:
             whole = installed().protos["HloProto"](hlo_module=module).SerializeToString()
-            files.write(f"{_new_stem(computations_to, name)}.computation.hlo.pb", whole)
+            _write(computations_to, f"{stem}.computation.hlo.pb", whole)
         if executions_to:
-            recorder = executions.Recorder(module, _new_stem(executions_to, name), options)
+            recorder = executions.Recorder(module, os.path.join(executions_to, stem), options)
             compilation.when_compiled.append(lambda executable: recorder)
     if draws:
-        compilation.when_compiled.append(lambda executable: _draw(executable, name, options))
+        compilation.when_compiled.append(lambda executable: _draw(executable, name, stem, options))
     if options.xla_hlo_profile:
         _report_profiles(at_least=job_profiles.MAX_PENDING)
         # Innermost, so that the time of other watchers is not in the profile.
@@ -89,11 +80,8 @@ def finished(options: DebugOptions) -> None:
         _report_profiles()
     for flag in _MODULE_FILTERS:
         if (pattern := getattr(options, flag)) and _is_news(flag, pattern):
-            seen = (
-                f"The modules included {', '.join(_passed_over)}."
-                if _passed_over
-                else "None was compiled."
-            )
+            names = ", ".join(_passed_over.pop((flag, pattern), ()))
+            seen = f"The modules included {names}." if names else "None was compiled."
             message = f"--{flag}={pattern} matched no module, so nothing was written. {seen}"
             warn(FlagWarning(message, flag=flag, value=pattern, origin=options.origin(flag)))
 
@@ -104,26 +92,41 @@ def show_profile(profile: Profile) -> None:
 
 def save_profile(profile: Profile, options: DebugOptions) -> None:
     if folder := options.xla_hlo_profile_to:
-        stem = _new_stem(folder, profile.module)
-        files.write(f"{stem}.profile.json", json.dumps(profile.to_dict(), indent=1))
-        profile.write_trace(f"{stem}.trace.json")
+        stem = _new_stem(profile.module)
+        _write(folder, f"{stem}.profile.json", json.dumps(profile.to_dict(), indent=1))
+        _write(folder, f"{stem}.trace.json", trace([profile]))
 
 
-def _report_profiles(at_least: int = 0) -> None:
+def _warn_of_unmet_needs(options: DebugOptions) -> None:
+    for finding in unmet_needs(options.settings):
+        flag, needed = str(finding.flag), finding.suggestion
+        if installed().flags[flag].is_diagnostic and _is_news("needs", flag):
+            warn(FlagWarning(finding.message, flag=flag, origin=finding.origin, suggestion=needed))
+
+
+def _report_profiles(at_least: int = 1) -> None:
     for profile, options in job_profiles.take(at_least):
         show_profile(profile)
         save_profile(profile, options)
 
 
-def _draw(executable: Any, name: str, options: DebugOptions) -> None:
+def _draw(executable: Any, name: str, stem: str, options: DebugOptions) -> None:
     index = profiling.optimized_index(executable)
     addresses = graph.addresses(index, executable) if options.xla_hlo_graph_addresses else None
-    path = f"{_new_stem(options.xla_hlo_graph_path, name)}.dot"
-    files.write(
-        path,
-        graph.to_dot(index, layouts=options.xla_hlo_graph_layout, addresses=addresses, limit=None),
-    )
-    _say(f"xlaflags: the graph of {name} is in {path}")
+    dot = graph.to_dot(index, layouts=options.xla_hlo_graph_layout, addresses=addresses, limit=None)
+    if path := _write(options.xla_hlo_graph_path, f"{stem}.dot", dot):
+        _say(f"xlaflags: the graph of {name} is in {path}")
+
+
+def _write(folder: str, name: str, content: str | bytes) -> str | None:
+    """The path, if it was written. A disk that fills up must not end the job that is being watched."""
+    path = os.path.join(folder, name)
+    try:
+        files.write(path, content)
+    except Error as problem:
+        warn(FlagWarning(f"a dump is missing: {problem}"))
+        return None
+    return path
 
 
 def _compiler_options(compilation: Compilation) -> DebugOptions:
@@ -139,26 +142,22 @@ def _matches(options: DebugOptions, flag: str, name: str) -> bool:
     if values.regex(pattern).search(name):
         _settled.add((flag, pattern))
         return True
-    _passed_over[name] = None
-    if len(_passed_over) > _NAMES_KEPT:
-        _passed_over.pop(next(iter(_passed_over)), None)
+    names = _passed_over[flag, pattern]
+    names[name] = None
+    if len(names) > _NAMES_KEPT:
+        names.pop(next(iter(names)), None)
     return False
 
 
-def _is_news(*topic: str) -> bool:
-    known = topic in _settled
-    _settled.add((topic[0], topic[1]))
+def _is_news(kind: str, subject: str) -> bool:
+    known = (kind, subject) in _settled
+    _settled.add((kind, subject))
     return not known
 
 
-def _new_stem(folder: str, name: str) -> str:
-    """A start for file names that no other process or earlier job has used in this folder."""
-    return os.path.join(folder, f"{_job_id()}.module_{next(_numbers):04}.{files.safe_name(name)}")
-
-
-@functools.cache
-def _job_id() -> str:
-    return f"{int(time.time())}{os.getpid():07}"
+def _new_stem(name: str) -> str:
+    """A start for file names that no other process or earlier job has used."""
+    return f"{_JOB}.module_{next(_numbers):04}.{files.safe_name(name)}"
 
 
 def _say(text: str) -> None:

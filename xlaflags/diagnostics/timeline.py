@@ -22,7 +22,8 @@ class Timeline:
     def __init__(self, data: Any, module: str) -> None:
         on_devices = [plane for plane in data.planes if plane.name.startswith("/device:")]
         threads = [line for plane in on_devices or data.planes for line in plane.lines]
-        begun, ended = [], {}
+        runs: dict[Any, list[tuple[float, float, int, str, Any]]] = defaultdict(list)
+        ended = {}
         self._moments: list[tuple[float, int, int, Any]] = []
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # Of jaxlib's own event types.
@@ -33,11 +34,13 @@ class Timeline:
                         kind, link = _POOL_EVENTS[name]
                         self._moments.append((event.start_ns, kind, thread, stats.get(link, 0)))
                     elif stats.get("hlo_module") == module and "hlo_op" in stats:
-                        begun.append(
+                        runs[stats.get("run_id")].append(
                             (event.start_ns, event.end_ns, thread, stats["hlo_op"], stats.get("_p"))
                         )
                     elif name.startswith("end: ") and "_c" in stats:
                         ended[stats["_c"]] = event.start_ns
+        # Dispatch is asynchronous, so the trace may also hold all or part of earlier runs.
+        begun = max(runs.values(), key=lambda run: (len(run), run[0][0]), default=[])
         self.spans: list[Span] = []
         for call, (start, returned, thread, op, link) in enumerate(
             sorted(begun, key=lambda entry: entry[0])

@@ -1,5 +1,8 @@
 """Numbers as people read them."""
 
+from collections import Counter
+from collections.abc import Iterable
+
 
 def seconds(value: float) -> str:
     unit, scale = ("s", 1.0) if value >= 1 else ("ms", 1e3) if value >= 1e-3 else ("us", 1e6)
@@ -17,6 +20,15 @@ def rate(per_second: float | None) -> str:
         return ""
     power = min((len(str(int(per_second))) - 1) // 3, 5)
     return f"{per_second / 1000**power:.1f}{' kMGTP'[power]}".strip()
+
+
+def count(mean: float) -> str:
+    return f"{mean:.1f}".removesuffix(".0")
+
+
+def counted(names: Iterable[str]) -> str:
+    """Each name once, such as `mul*2 add`."""
+    return " ".join(name + f"*{times}" * (times > 1) for name, times in Counter(names).items())
 
 
 def table(rows: list[list[str]], right: range | tuple[int, ...] = ()) -> list[str]:

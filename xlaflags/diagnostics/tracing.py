@@ -1,0 +1,71 @@
+"""Records XLA's events during one execution, within a limit of memory."""
+
+import contextlib
+import mmap
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from xlaflags.boundary import runtime
+
+T = TypeVar("T")
+MAX_BYTES = 32 << 20
+"""Of raw events. Reading them takes a few times that."""
+
+
+class Trace(NamedTuple):
+    data: Any
+    """A `jax.profiler.ProfileData`, or None if another profiler was running."""
+    seconds: float
+    cut_after: float | None
+    """The seconds after which recording stopped, if that was before the end."""
+
+
+def record(execute: Callable[[], T], own_bytes: int | None) -> tuple[T, Trace]:
+    """A loop can make any number of events, so for one give the memory that the run itself takes."""
+    cut_at = None
+    with contextlib.ExitStack() as session:
+        recorded = session.enter_context(runtime.tracing())
+
+        def cut() -> None:
+            nonlocal cut_at
+            cut_at = time.perf_counter()
+            session.close()
+
+        with contextlib.nullcontext() if own_bytes is None else _guard(own_bytes + MAX_BYTES, cut):
+            start = time.perf_counter()
+            result = execute()
+            end = time.perf_counter()
+    cut_after = cut_at - start if cut_at and cut_at < end else None
+    return result, Trace(recorded[0] if recorded else None, end - start, cut_after)
+
+
+@contextlib.contextmanager
+def _guard(growth: int, act: Callable[[], None]) -> Iterator[None]:
+    """Acts, on another thread, if the process grows by this many bytes during the block."""
+    limit, done = _resident_bytes() + growth, threading.Event()
+
+    def watch() -> None:
+        while not done.wait(0.02):
+            if _resident_bytes() > limit:
+                act()
+                return
+
+    thread = threading.Thread(target=watch, name="xlaflags-trace-guard", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def _resident_bytes() -> int:
+    try:
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+    except OSError:
+        import resource
+
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # On macOS: the peak, in bytes.
