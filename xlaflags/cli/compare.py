@@ -5,6 +5,7 @@ example:
 """
 
 import argparse
+import textwrap
 from collections.abc import Callable
 
 from xlaflags.cli import given, modules
@@ -56,17 +57,8 @@ def _described(comparison: Comparison) -> str:
         ["time (95% interval)", "speed-up", "compile", "memory", "code", "outputs", "flags"],
         *map(_row, comparison),
     ]
-    details = [
-        f"{c.label}: {c.error or c.agreement}"
-        for c in comparison
-        if c.error or (c.agreement and not c.agreement.matches)
-    ]
-    return "\n".join(
-        [
-            comparison.name,
-            *(f"  {line}" for line in [*units.table(rows), *details, *comparison.notes]),
-        ]
-    )
+    lines = [*units.table(rows), *comparison.faults, *comparison.notes]
+    return f"{comparison.name}\n" + textwrap.indent("\n".join(lines), "  ")
 
 
 def _row(candidate: Candidate) -> list[str]:

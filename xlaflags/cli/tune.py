@@ -7,6 +7,8 @@ example:
 
 import argparse
 import os
+import shlex
+import textwrap
 from collections import Counter
 from collections.abc import Callable
 
@@ -16,7 +18,7 @@ from xlaflags.experiments import rules, space
 from xlaflags.experiments.trials import Trials
 from xlaflags.experiments.tuning import Plan, Search, Tuning
 from xlaflags.runner.job import Job
-from xlaflags.sources import config
+from xlaflags.sources import config, environment
 from xlaflags.sources.text import parse
 
 _TRIALS_SHOWN = 10
@@ -59,47 +61,64 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     path = arguments.output
     modules.require_writable(path)
-    if path and os.path.exists(path):
-        config.load(path)
     if arguments.space:
         space.read(arguments.space)  # Refuse a bad file before any work.
-    candidates = [parse(text, origin="--try") for text in arguments.candidates]
+    present = config.load(path) if path and os.path.exists(path) else config.Config()
     plan = Plan(
         arguments.budget,
         arguments.objective,
         arguments.inexact,
         arguments.tolerance,
-        candidates,
+        [parse(text, origin="--try") for text in arguments.candidates],
         arguments.space,
+        [rule for rule in present.rules if rule.measured_on],
     )
+    in_use = arguments.config or os.environ.get(environment.CONFIG)
+    if not (plan.earlier and in_use and os.path.realpath(in_use) == os.path.realpath(path)):
+        return _tune(arguments, plan)
+    # Rules that are about to be replaced must win again, so the baseline goes without them.
+    with rules.temporary_config(
+        path, lambda tables: [table for table in tables if "measured_on" not in table]
+    ) as arguments.config:
+        return _tune(arguments, plan)
+
+
+def _tune(arguments: argparse.Namespace, plan: Plan) -> int:
     session = modules.Session(arguments, quiet=True)
-    is_baseline = bool(
-        path
-        and session.config.path
-        and os.path.realpath(path) == os.path.realpath(session.config.path)
-    )
 
     def work(job: Job, show: Callable[[str], None]) -> Tuning:
         session.worker.close()  # So that one module's leftovers do not weigh on the next.
         return Search(Trials(job, session.worker, session.timeout), plan, show).run()
 
-    written: dict[str, float] = {}
-    for tuning in session.each(work, {"flags": "", "speedup": 1.0}):
-        if not arguments.json:
-            print(_described(tuning), flush=True)
-        # A rule goes by name, so of modules that share one, the costliest decides.
-        if path and (tuning.baseline or 0) >= written.get(tuning.name, 0):
-            written[tuning.name] = tuning.baseline or 0
-            rules.write(path, tuning, extend=is_baseline)
+    tunings = []
+    try:
+        for tuning in session.each(work, {"flags": "", "speedup": 1.0}):
+            tunings.append(tuning)
+            if not arguments.json:
+                print(_described(tuning), flush=True)
+            if tuning.interrupted:
+                raise KeyboardInterrupt
+    finally:
+        if arguments.output:
+            _save(arguments.output, tunings, plan)
+        status = session.finish()
+    return status
+
+
+def _save(path: str, tunings: list[Tuning], plan: Plan) -> None:
+    # A rule goes by name, so of modules that share one, the costliest decides.
+    by_name = {t.name: t for t in sorted(tunings, key=lambda tuning: tuning.baseline or 0)}
+    for name, tuning in by_name.items():
+        rules.write(path, tuning)
+        if tuning.options:
+            output.say(f"wrote a rule for {name}; use it with XLAFLAGS_CONFIG={shlex.quote(path)}")
+        elif any(rule.matches(name, tuning.platform) for rule in plan.earlier):
             output.say(
-                f"wrote {path}; use it with XLAFLAGS_CONFIG={path}"
-                if tuning.options
-                else f"no rule was added to {path}"
+                f"the earlier rule for {name} stays in {path}, but was not confirmed here. "
+                "Delete it if it no longer helps."
             )
-        if tuning.interrupted:
-            session.finish()
-            raise KeyboardInterrupt
-    return session.finish()
+        else:
+            output.say(f"no rule for {name} was added to {path}")
 
 
 def _described(tuning: Tuning) -> str:
@@ -116,10 +135,13 @@ def _described(tuning: Tuning) -> str:
         f"{count} {outcome}" for outcome, count in Counter(t.outcome for t in tuning.trials).items()
     )
     lines = [f"{tuning.name}: {len(tuning.trials)} candidates{counts and f' ({counts})'}"]
-    lines += [f"  {line}" for line in (*units.table(rows, (0,)), *tuning.notes)]
+    lines += [textwrap.indent(line, "  ") for line in (*units.table(rows, (0,)), *tuning.notes)]
     objective = _OBJECTIVES[tuning.objective]
     if not tuning.options:
-        return "\n".join([*lines, f"Nothing beats the defaults on {objective}."])
+        verdict = f"Nothing beats the defaults on {objective}."
+        if not tuning.trials:
+            verdict = "Nothing was tried. Give it a larger --budget."
+        return "\n".join([*lines, "No win was confirmed." if tuning.interrupted else verdict])
     amount = units.size if tuning.objective == "memory" else units.seconds
     change = f"{amount(tuning.baseline or 0)} to {amount((tuning.baseline or 0) / tuning.speedup)}"
     return "\n".join(

@@ -1,5 +1,6 @@
 """The worker's side of a trial."""
 
+import dataclasses
 import hashlib
 import random
 import re
@@ -8,6 +9,8 @@ import time
 from collections.abc import Sequence
 from statistics import median
 from typing import Any
+
+import numpy as np
 
 from xlaflags.boundary import hlo, hosts
 from xlaflags.experiments.trials import Build, Code, Setup
@@ -60,13 +63,13 @@ class Bench:
             agreement = differences.compare(
                 outputs, *self._expected[against], self._floor, tolerance
             )
-        has_nan = any(map(differences.has_nan, outputs))
         return Build(
             _code(program),
             program.compile_seconds,
             program.memory["total"],
             seconds,
-            has_nan,
+            any(map(differences.has_nan, outputs)),
+            _is_all_infinite(outputs),
             agreement,
         )
 
@@ -130,10 +133,20 @@ class Bench:
 
     def _sample(self, program: Program) -> float:
         arguments = self._arguments_of(program)
+        # By the wall clock, since copying donated arguments may take far longer than a run.
+        end = time.perf_counter() + _SAMPLE_SECONDS
         seconds = [program.time(arguments)]
-        while sum(seconds) < _SAMPLE_SECONDS and len(seconds) < 200:
+        while time.perf_counter() < end:
             seconds.append(program.time(arguments))
         return median(seconds[1:] or seconds)  # The first finds the caches full of another's data.
+
+
+def _is_all_infinite(outputs: list[Any]) -> bool:
+    filled = [output for output in outputs if output.size]
+    return bool(filled) and all(
+        not differences.is_finite(output) and np.isinf(arrays.on_host(output)).all()
+        for output in filled
+    )
 
 
 def _code(program: Program) -> Code:
@@ -162,9 +175,13 @@ def holds(token: bytes) -> bool:
     return _bench is not None and _bench.token == token
 
 
-def take(token: bytes, job: Job) -> None:
+def take(token: bytes, job: Job, ignored: Sequence[str]) -> None:
     global _bench
     _bench = None
+    if ignored:
+        module = remote.load(job.source)
+        recorded = module.recorded_options.without(*ignored)
+        job = job._replace(source=dataclasses.replace(module, recorded_options=recorded))
     _bench = Bench(token, job)
 
 

@@ -1,6 +1,7 @@
 """bisect: finds the flags that cause a failure, or the passes whose removal cures it."""
 
 import enum
+import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
@@ -15,6 +16,9 @@ NOTHING = DebugOptions()
 
 
 class Judge(Protocol):
+    said: str
+    """The end of what the latest trial printed, or its error."""
+
     def symptom(self, options: DebugOptions, modules: Sequence[str] | None = None) -> str | None:
         """How a trial fails, in words that are equal for the same failure; None if it passes.
 
@@ -30,7 +34,7 @@ SKIPPED = "cannot be judged"
 class Verdict(enum.Enum):
     GOOD = "passes"
     BAD = "fails"
-    BROKEN = "is broken in another way"
+    BROKEN = "is broken in another way, or cannot be judged"
 
 
 class Inconclusive(Error):
@@ -41,59 +45,68 @@ class Inconclusive(Error):
 class Bisection:
     symptom: str
     culprits: list[str]
-    workaround: str
+    workaround: DebugOptions
     """Flags under which the failure is gone."""
     trials: int
     modules: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
-        return {"status": "ok", "message": "\n".join(self.notes), **vars(self)}
+        message, workaround = "\n".join(self.notes), str(self.workaround)
+        return {"status": "ok", "message": message, **vars(self), "workaround": workaround}
 
 
 class _Court:
     """Runs trials, remembers them, and notices a judge that contradicts itself."""
 
-    def __init__(
-        self, judge: Judge, failing: DebugOptions, progress: Callable[[str], None]
-    ) -> None:
-        self.judge, self.trials, self._progress = judge, 0, progress
+    def __init__(self, judge: Judge, progress: Callable[[str], None]) -> None:
+        self._judge, self.trials, self._progress = judge, 0, progress
         self._seen: dict[object, str | None] = {}
-        symptom = self._symptom(failing)
-        if symptom in (None, SKIPPED):
-            self._symptom(failing, again=True)
+
+    def charge(self, failing: DebugOptions) -> str:
+        """Make the failure under these flags the one that is looked for, and return its symptom."""
+        symptom, second = self.symptom(failing), self.symptom(failing, again=True)
+        if symptom is None:
             raise Inconclusive(
                 "the bad case does not fail, so there is nothing to find. Check the judge and the flags."
             )
-        self.symptom = symptom
-        self._symptom(failing, again=True)
+        if symptom == SKIPPED:
+            raise self.inconclusive("the bad case cannot be judged. Check the judge and the flags.")
+        # A failure that never looks the same twice cannot be told from others.
+        self._wanted = symptom if second == symptom else None
+        return symptom
 
     def verdict(
         self, options: DebugOptions, modules: Sequence[str] | None = None, again: bool = False
     ) -> Verdict:
-        symptom = self._symptom(options, modules, again)
-        return (
-            Verdict.GOOD
-            if symptom is None
-            else Verdict.BAD
-            if symptom == self.symptom
-            else Verdict.BROKEN
-        )
+        symptom = self.symptom(options, modules, again)
+        if symptom is None:
+            return Verdict.GOOD
+        is_same = symptom != SKIPPED and self._wanted in (None, symptom)
+        return Verdict.BAD if is_same else Verdict.BROKEN
 
-    def _symptom(
+    def symptom(
         self, options: DebugOptions, modules: Sequence[str] | None = None, again: bool = False
     ) -> str | None:
         key = options, modules and tuple(modules)
-        if again or key not in self._seen:
-            self.trials += 1
-            self._progress(f"trial {self.trials}: {options or 'no flags'}")
-            symptom = self.judge.symptom(options, modules)
-            if (self._seen.setdefault(key, symptom) is None) != (symptom is None):
-                raise Inconclusive(
-                    f"the judge is flaky: it both passed and failed with {options or 'no flags'}. "
-                    "Make it deterministic, for example with a fixed seed or by repeating its check."
-                )
-        return self._seen[key]
+        if key in self._seen and not again:
+            return self._seen[key]
+        self.trials += 1
+        self._progress(f"trial {self.trials}: {options or 'no flags'}")
+        symptom = self._judge.symptom(options, modules)
+        if (self._seen.setdefault(key, symptom) is None) != (symptom is None):
+            raise Inconclusive(
+                f"the judge is flaky: it both passed and failed with {options or 'no flags'}. "
+                "Make it deterministic, for example with a fixed seed or by repeating its check."
+            )
+        return symptom
+
+    def inconclusive(self, message: str) -> Inconclusive:
+        return Inconclusive(message + quoted(self._judge.said))
+
+
+def quoted(said: str) -> str:
+    return said and "\nThe last trial said:\n" + textwrap.indent(said, "  ")
 
 
 def minimal(items: Sequence[T], holds: Callable[[list[T]], bool]) -> list[T]:
@@ -116,36 +129,51 @@ def minimal(items: Sequence[T], holds: Callable[[list[T]], bool]) -> list[T]:
 
 
 def flags(judge: Judge, suspects: DebugOptions, progress: Callable[[str], None]) -> Bisection:
-    court = _Court(judge, suspects, progress)
-    if court.verdict(NOTHING) is not Verdict.GOOD:
-        court.verdict(NOTHING, again=True)
-        raise Inconclusive(
-            "it fails without any of these flags too, so they are not the cause. Try --passes."
+    court = _Court(judge, progress)
+    symptom = court.charge(suspects)
+    if good := court.symptom(NOTHING):
+        court.symptom(NOTHING, again=True)
+        raise court.inconclusive(
+            "the good case, without any of these flags, cannot be judged. Check the judge."
+            if good == SKIPPED
+            else f"it fails without any of these flags too ({good}), so they are not the cause. Try --passes."
         )
+    culprits = _failing_subset(court, suspects)
+    court.symptom(NOTHING, again=True)
 
+    notes, cause, rest = [], list(culprits), suspects
+    while True:
+        # Dropping one of several that fail only together should do; if none does, they all go.
+        enough = next((n for n in reversed(cause) if not court.symptom(rest.without(n))), None)
+        rest = rest.without(enough) if enough else rest.without(*cause)
+        if enough and len(cause) > 1:
+            notes.append(
+                f"It takes {' and '.join(cause)} together, so dropping {enough} is enough."
+            )
+        if (left := court.symptom(rest)) is None:
+            return Bisection(symptom, list(culprits), rest, court.trials, notes=notes)
+        if left == SKIPPED:
+            notes.append(
+                "With only those dropped it cannot be judged, so the workaround drops all."
+            )
+            return Bisection(symptom, list(culprits), NOTHING, court.trials, notes=notes)
+        court.charge(rest)
+        cause = list(_failing_subset(court, rest))
+        notes.append(f"Another cause is {' with '.join(cause)} ({left}).")
+
+
+def _failing_subset(court: _Court, suspects: DebugOptions) -> DebugOptions:
     def fails(settings: list[Setting]) -> bool:
         return court.verdict(DebugOptions.of(settings)) is Verdict.BAD
 
-    culprits = minimal(suspects.settings, fails)
-    names = [setting.flag.name for setting in culprits]
-    court.verdict(DebugOptions.of(culprits), again=True)
-    court.verdict(NOTHING, again=True)
-    notes, workaround = [], suspects.without(names[-1])
-    if len(names) > 1:
-        notes.append("They fail only together, so dropping one is enough.")
-    if (
-        court.verdict(workaround) is not Verdict.GOOD
-        and court.verdict(workaround := suspects.without(*names)) is not Verdict.GOOD
-    ):
-        notes = [
-            f"It also fails without them. Find the next cause with --flags={str(workaround)!r}."
-        ]
-        workaround = NOTHING
-    return Bisection(str(court.symptom), names, str(workaround), court.trials, notes=notes)
+    subset = DebugOptions.of(minimal(suspects.settings, fails))
+    court.symptom(subset, again=True)
+    return subset
 
 
 def passes(judge: Judge, progress: Callable[[str], None]) -> Bisection:
-    court = _Court(judge, NOTHING, progress)
+    court = _Court(judge, progress)
+    symptom = court.charge(NOTHING)
     runs = [run for run in judge.passes() if not run.is_pipeline]
 
     def verdict(
@@ -153,42 +181,49 @@ def passes(judge: Judge, progress: Callable[[str], None]) -> Bisection:
     ) -> Verdict:
         return court.verdict(space.without_passes(names, "bisect"), modules, again)
 
+    cure, needed = _curing_set(runs, verdict)
+    notes = [f"Without {', '.join(needed)} it breaks in another way."] if needed else []
+    if not cure:
+        court.symptom(NOTHING, again=True)
+        message = f"it fails with {symptom} whichever passes are off, so no HLO pass is the cause."
+        raise court.inconclusive(" ".join([message, *notes]))
+    culprits = minimal(cure, lambda names: verdict(names) is Verdict.GOOD)
+    verdict(culprits, again=True)
+    court.symptom(NOTHING, again=True)
+    modules = list(
+        dict.fromkeys(run.module for run in runs if run.changed and run.name in culprits)
+    )
+    if len(modules) > 1 and verdict(culprits, modules) is Verdict.GOOD:
+        modules = minimal(modules, lambda some: verdict(culprits, some) is Verdict.GOOD)
+    elif len(modules) > 1:
+        notes.append(f"It changed {', '.join(modules)}, but which of them matters is not known.")
+        modules = []
+    workaround = space.without_passes(culprits, "bisect")
+    return Bisection(symptom, culprits, workaround, court.trials, modules, notes)
+
+
+def _curing_set(
+    runs: Sequence[PassRun], verdict: Callable[[list[str]], Verdict]
+) -> tuple[list[str], list[str]]:
+    """Passes without which the failure is gone, if there are any; and those that proved needed."""
     changed = list(dict.fromkeys(run.name for run in runs if run.changed))
     idle = [name for name in dict.fromkeys(run.name for run in runs) if name not in changed]
     optional = [[name for name in names if not space.is_needed(name)] for names in (changed, idle)]
     # An idle pass may do a disabled one's work. Those that XLA seems to need come last, one by one.
-    pending = [*optional, *([name] for name in changed if space.is_needed(name))]
+    pending = [*filter(None, optional), *([name] for name in changed if space.is_needed(name))]
     off: list[str] = []
     needed: list[str] = []
-    while True:
-        if not pending:
-            others = f" Without {', '.join(needed)} it broke in another way." if needed else ""
-            raise Inconclusive(
-                f"it still fails with all {len(off)} other passes off, so no HLO pass is the cause.{others}"
-            )
+    while pending:
         group = pending.pop(0)
-        outcome = verdict(off + group) if group else Verdict.BAD
-        if outcome is not Verdict.BROKEN:
+        outcome = verdict(off + group)
+        if outcome is Verdict.GOOD:
+            return off + group, needed
+        if outcome is Verdict.BAD:
             off += group
         elif len(group) > 1:
             pending[:0] = group[: len(group) // 2], group[len(group) // 2 :]
         else:
             needed += group
-        if outcome is Verdict.GOOD:
-            break
-
-    culprits = minimal(off, lambda names: verdict(names) is Verdict.GOOD)
-    verdict(culprits, again=True)
-    court.verdict(NOTHING, again=True)
-    modules = list(
-        dict.fromkeys(run.module for run in runs if run.changed and run.name in culprits)
-    )
-    notes = [f"XLA cannot do without {', '.join(needed)}."] if needed else []
-    if len(modules) > 1 and verdict(culprits, modules) is Verdict.GOOD:
-        modules = minimal(modules, lambda some: verdict(culprits, some) is Verdict.GOOD)
-    elif len(modules) > 1:
-        notes.append(
-            "The pass changed all these modules; switching it off in each alone did not tell which matters."
-        )
-    workaround = str(space.without_passes(culprits, "bisect"))
-    return Bisection(str(court.symptom), culprits, workaround, court.trials, modules, notes)
+    # The lack of one pass may fail the judge in the same way, and so hide the cure.
+    alone = ([name] for name in changed if verdict([name]) is Verdict.GOOD)
+    return next(alone, []), needed

@@ -12,6 +12,7 @@ from xlaflags.runner.results import Agreement
 
 _USUAL_ROUNDS = 30
 _USUAL_SECONDS = 5.0
+_QUICK_COMPILE = 1.0
 
 
 @dataclass
@@ -62,14 +63,23 @@ class Comparison:
         return len(self.candidates)
 
     @property
+    def faults(self) -> list[str]:
+        """A message for each set that failed, or whose outputs do not match."""
+        return [
+            f"{c.label}: {c.error or c.agreement}"
+            for c in self
+            if c.error or (c.agreement and not c.agreement.matches)
+        ]
+
+    @property
     def all_agree(self) -> bool:
-        return all(not c.error and (c.agreement is None or c.agreement.matches) for c in self)
+        return not self.faults
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "name": self.name,
             "status": "ok" if self.all_agree else "error",
-            "message": "\n".join(self.notes),
+            "message": "\n".join([*self.faults, *self.notes]),
             "candidates": [candidate.to_dict() for candidate in self],
         }
 
@@ -84,14 +94,15 @@ def compare(
     candidates = [
         Candidate(label or str(options) or "(no flags)", options) for label, options in sets
     ]
-    comparison = Comparison(setup.name, candidates, list(setup.notes))
+    comparison = Comparison(setup.name, candidates, setup.all_notes)
     working: list[tuple[Candidate, Build]] = []
     for candidate in comparison:
         comparison.notes += trials.check_pass_names(candidate.options)
         try:
-            build = trials.build(
-                candidate.options, working[0][0].options if working else None, tolerance
-            )
+            if working:
+                build = trials.build(candidate.options, working[0][0].options, tolerance)
+            else:
+                build = _first_build(trials, candidate.options)
         except RunError as failure:
             candidate.error = str(failure)
             continue
@@ -111,3 +122,11 @@ def compare(
         for (candidate, _), own in zip(working, samples, strict=True):
             candidate.seconds, candidate.speedup = Estimate.of(own), Estimate.gain(samples[0], own)
     return comparison
+
+
+def _first_build(trials: Trials, options: DebugOptions) -> Build:
+    """XLA sets itself up during its first compilation, which would distort a quick one."""
+    build = trials.build(options)
+    if build.compile_seconds > _QUICK_COMPILE:
+        return build
+    return build._replace(compile_seconds=trials.costs([options], 1, "compile")[0][0])

@@ -1,8 +1,9 @@
 """compare and tune, for Python callers."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, get_args
 
 import jax
 
@@ -10,6 +11,7 @@ from xlaflags.experiments import comparing
 from xlaflags.experiments.comparing import Comparison
 from xlaflags.experiments.trials import Trials
 from xlaflags.experiments.tuning import Objective, Plan, Search, Tuning
+from xlaflags.files import StrPath
 from xlaflags.options import DebugOptions
 from xlaflags.runner import arrays
 from xlaflags.runner.fake import Wishes
@@ -40,12 +42,12 @@ def compare(
     >>> both[1].same_code
     True
     """
-    if isinstance(candidates, str | DebugOptions) or not candidates:
-        raise ValueError("candidates must be a list of flag sets, or a dict of them by label.")
-    named = (
-        candidates.items() if isinstance(candidates, Mapping) else [(None, c) for c in candidates]
-    )
-    sets = [(label, as_options(options)) for label, options in named]
+    sets = _labelled(candidates)
+    if not sets:
+        raise ValueError("candidates is empty. Give two or more sets of flags.")
+    if repeats is not None and (not isinstance(repeats, int) or repeats < 1):
+        raise ValueError(f"repeats must be a whole number of at least 1, not {repeats!r}.")
+    _require_sensible(tolerance, timeout=timeout)
     with _trials(target, arguments, platform, seed, parameters, timeout) as trials:
         return comparing.compare(trials, sets, repeats, tolerance)
 
@@ -59,7 +61,7 @@ def tune(
     inexact: bool = False,
     tolerance: float | None = None,
     candidates: Sequence[Options] = (),
-    space: str | None = None,
+    space: StrPath | None = None,
     seed: int = 0,
     platform: str | None = None,
     parameters: Wishes | None = None,
@@ -69,11 +71,31 @@ def tune(
     The result's `options` go straight into `override`; they are empty if nothing wins.
     `candidates` are flag sets to try first, and `inexact` also tries fast math.
     """
-    if objective not in ("run", "compile", "memory") or not budget > 0:
-        raise ValueError('objective must be "run", "compile" or "memory", and budget above zero.')
-    plan = Plan(budget, objective, inexact, tolerance, [as_options(c) for c in candidates], space)
+    if objective not in get_args(Objective):
+        raise ValueError(f'objective must be "run", "compile" or "memory", not {objective!r}.')
+    _require_sensible(tolerance, budget=budget)
+    first = [options for _, options in _labelled(candidates)]
+    plan = Plan(budget, objective, inexact, tolerance, first, space)
     with _trials(target, arguments, platform, seed, parameters, DEFAULT_TIMEOUT) as trials:
         return Search(trials, plan).run()
+
+
+def _labelled(
+    candidates: Iterable[Options] | Mapping[str, Options],
+) -> list[tuple[str | None, DebugOptions]]:
+    if isinstance(candidates, str | DebugOptions):
+        raise ValueError("candidates must be a list of flag sets, or a dict of them by label.")
+    if isinstance(candidates, Mapping):
+        return [(str(label), as_options(options)) for label, options in candidates.items()]
+    return [(None, as_options(options)) for options in candidates]
+
+
+def _require_sensible(tolerance: float | None, **durations: float) -> None:
+    if tolerance is not None and not 0 <= tolerance < math.inf:
+        raise ValueError(f"tolerance must be zero or more, not {tolerance!r}.")
+    for name, seconds in durations.items():
+        if not 0 < seconds < math.inf:
+            raise ValueError(f"{name} must be a number of seconds above zero, not {seconds!r}.")
 
 
 @contextlib.contextmanager

@@ -1,54 +1,111 @@
 """Writes tuned flags into a config file, and leaves the rest of it as it was."""
 
+import contextlib
 import os
 import re
+import tempfile
+import tomllib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import tomlkit
 
 from xlaflags import files
-from xlaflags.errors import FlagError
+from xlaflags.errors import Error, FlagError
 from xlaflags.experiments.tuning import Tuning
 from xlaflags.options import DebugOptions
 from xlaflags.registry import installed
 from xlaflags.sources import config_file
 
+Table = dict[str, Any]
+_RULE_BLOCK = re.compile(
+    # From its header to its last line that is neither blank nor a comment.
+    r"^[ \t]*\[\[rule]].*(?:(?:\n[ \t]*(?:#.*)?$)*\n[ \t]*(?:\[rule\.|[^\s#[]).*)*\n?",
+    re.MULTILINE,
+)
 
-def exact_pattern(name: str) -> str:
-    return "^" + re.sub(r"[^\w-]", lambda found: re.escape(found[0]), name) + "$"
+
+def rule_for(modules: Sequence[str], options: DebugOptions, **more: Any) -> Table:
+    """A rule for modules of exactly these names."""
+    escaped = (re.sub(r"[^\w-]", lambda found: re.escape(found[0]), name) for name in modules)
+    pattern = "|".join(f"^{name}$" for name in escaped)
+    return {"module": pattern, **more, "flags": _inline(options.to_dict())}
 
 
-def write(path: str, tuning: Tuning, *, extend: bool = False) -> None:
+def as_text(rule: Table) -> str:
+    return "[[rule]]\n" + tomlkit.dumps(rule)
+
+
+def write(path: str, tuning: Tuning) -> None:
     """Add or update the rule for this module and platform. With no win, only make sure of the file.
 
-    `extend` keeps the rule's flags beneath the new ones: they were part of the baseline.
-    Otherwise only flags that an earlier `tune` wrote are replaced; a rule that a person wrote stays.
+    Only a rule that an earlier `tune` wrote is replaced; one that a person wrote stays.
     """
-    text = files.read_text(path, config_file.MAX_BYTES, FlagError) if os.path.exists(path) else ""
-    document = tomlkit.parse(text.replace("\r\n", "\n"))
-    rules = document.get("rule") or tomlkit.aot()
-    pattern = exact_pattern(tuning.name)
-    same = (r for r in rules if (r["module"], r.get("platform")) == (pattern, tuning.platform))
-    rule = next((r for r in same if "measured_on" in r), None)
-    options = tuning.options
-    if rule is not None and extend:
-        options = DebugOptions.from_mapping(rule["flags"].unwrap(), path) | options
-    entries = {
-        "module": pattern,
-        "platform": tuning.platform,
-        "flags": _inline(options.to_dict()),
-        "measured_on": _inline({"jaxlib": installed().version, "device": tuning.device}),
-    }
-    if tuning.options and rule is not None:
-        rule.update(entries)
-    elif tuning.options:
-        table = tomlkit.table() if isinstance(rules, tomlkit.items.AoT) else tomlkit.inline_table()
-        table.update(entries)
-        rules.append(table)
-        if len(rules) == 1:
-            document.pop("rule", None)
-            document["rule"] = rules
-    updated = tomlkit.dumps(document)
-    files.write(path, updated.replace("\n", "\r\n") if "\r\n" in text else updated)
+    text = _text(path) if os.path.exists(path) else ""
+    if tuning.options:
+        rule = rule_for([tuning.name], tuning.options, platform=tuning.platform)
+        rule["measured_on"] = _inline({"jaxlib": installed().version, "device": tuning.device})
+        updated = _with_rule(text.replace("\r\n", "\n"), rule)
+        if updated is None:
+            raise Error(f"cannot edit {path} safely. Add this rule yourself:\n{as_text(rule)}")
+        text = updated.replace("\n", "\r\n") if "\r\n" in text else updated
+    files.write(path, text)
+
+
+def _with_rule(text: str, rule: Table) -> str | None:
+    """The first draft that reads back as the old file with this one change."""
+    with contextlib.suppress(tomllib.TOMLDecodeError):
+        wanted = tomllib.loads(text)
+        present = wanted.setdefault("rule", [])
+        earlier = (
+            position
+            for position, old in enumerate(present)
+            if "measured_on" in old and all(old.get(k) == rule[k] for k in ("module", "platform"))
+        )
+        position = next(earlier, len(present))
+        present[position : position + 1] = tomllib.loads(as_text(rule))["rule"]
+        for draft in _drafts(text, position, rule):
+            with contextlib.suppress(tomllib.TOMLDecodeError):
+                if tomllib.loads(draft) == wanted:
+                    return draft
+    return None
+
+
+def _drafts(text: str, position: int, rule: Table) -> Iterator[str]:
+    # tomlkit moves tables and comments about, so give it as little of the file as possible.
+    if blocks := list(_RULE_BLOCK.finditer(text))[position:]:
+        start, end = blocks[0].span()
+        yield text[:start] + _edited(text[start:end], 0, rule) + text[end:]
+    else:
+        yield (text and text.removesuffix("\n") + "\n\n") + as_text(rule)
+    yield _edited(text, position, rule)
+
+
+def _edited(text: str, position: int, rule: Table) -> str:
+    try:
+        document: Any = tomlkit.parse(text)
+        if position < len(document["rule"]):
+            document["rule"][position].update(rule)
+        else:
+            document["rule"].append(_inline(rule))
+    except (tomlkit.exceptions.TOMLKitError, ValueError):
+        return text
+    return tomlkit.dumps(document)
+
+
+@contextlib.contextmanager
+def temporary_config(path: str | None, edit: Callable[[list[Table]], list[Table]]) -> Iterator[str]:
+    """The path of a copy of a config file, with its list of rules edited."""
+    document = tomllib.loads(_text(path)) if path else {}
+    document["rule"] = edit(document.get("rule", []))
+    with tempfile.TemporaryDirectory() as folder:
+        copy = os.path.join(folder, os.path.basename(path or "config.toml"))
+        files.write(copy, tomlkit.dumps(document))
+        yield copy
+
+
+def _text(path: str) -> str:
+    return files.read_text(path, config_file.MAX_BYTES, FlagError)
 
 
 def _inline(mapping: dict[str, object]) -> tomlkit.items.InlineTable:

@@ -1,5 +1,7 @@
 """The candidates that `tune` tries."""
 
+import functools
+import operator
 import re
 import tomllib
 from collections.abc import Iterable, Set
@@ -8,7 +10,9 @@ from typing import Any, NamedTuple
 
 from xlaflags import files
 from xlaflags.errors import FlagError
+from xlaflags.files import StrPath
 from xlaflags.options import DebugOptions
+from xlaflags.options.setting import Change
 from xlaflags.registry import installed
 from xlaflags.sources import text
 
@@ -29,17 +33,51 @@ def without_passes(names: Iterable[str], origin: str) -> DebugOptions:
     return text.parse([f"--xla_disable_hlo_passes={name}" for name in names], origin=origin)
 
 
+def combined(sets: Iterable[DebugOptions]) -> DebugOptions:
+    return functools.reduce(operator.or_, sets, DebugOptions())
+
+
+def parts(options: DebugOptions) -> list[DebugOptions]:
+    """Each flag alone, and each item of a list or map that a flag only adds to."""
+    settings = []
+    for setting in options.settings:
+        value = setting.value
+        if isinstance(value, Change) and value == Change(value.add):
+            settings += [setting._replace(value=Change((item,))) for item in value.add]
+        else:
+            settings.append(setting)
+    return [DebugOptions.of([setting]) for setting in settings]
+
+
+def is_idle(options: DebugOptions, beneath: DebugOptions) -> bool:
+    return _agree(beneath | options, beneath, options)
+
+
+def contradicts(options: DebugOptions, given: DebugOptions) -> bool:
+    """Whether it matters which is on top. A rule lies beneath XLA_FLAGS, so it would lose."""
+    return not _agree(given | options, options | given, options)
+
+
+def _agree(first: DebugOptions, second: DebugOptions, names: Iterable[str]) -> bool:
+    def value(options: DebugOptions, name: str) -> Any:
+        plain = getattr(options, name)
+        return set(plain) if isinstance(plain, tuple) else plain
+
+    return all(value(first, name) == value(second, name) for name in names)
+
+
+def exact_part(options: DebugOptions) -> DebugOptions:
+    inexact = " ".join(flags for section in _OURS.values() for flags in section.get("inexact", ()))
+    return options.only(lambda flag: f"--{flag.name}=" not in inexact)
+
+
 def moves(
-    platform: str, opcodes: Set[str], objective: str, inexact: bool, path: str | None
+    platform: str, opcodes: Set[str], objective: str, inexact: bool, path: StrPath | None
 ) -> list[Move]:
     """Those of the user's file, then ours."""
     kinds = ["compile"] * (objective == "compile") + ["exact", "runtime"] + ["inexact"] * inexact
     theirs = read(path).get(platform, {}) if path else {}
-    found = [
-        Move(text.parse(flags, origin=str(path)), kind == "runtime")
-        for kind in kinds
-        for flags in theirs.get(kind, ())
-    ]
+    found = [Move(options, kind == "runtime") for kind in kinds for options in theirs.get(kind, ())]
     for kind in kinds:
         for flags in _OURS.get(platform, {}).get(kind, ()):
             items = text.read(flags, "tune", installed())
@@ -49,20 +87,27 @@ def moves(
     return found
 
 
-def read(path: str) -> dict[str, Any]:
-    from pydantic import TypeAdapter, ValidationError
-
+def read(path: StrPath) -> dict[str, dict[str, list[DebugOptions]]]:
+    """A user's space file: for each platform and kind, its candidates."""
     try:
         document = tomllib.loads(files.read_text(path, 1 << 20, FlagError))
-        space = TypeAdapter(dict[str, dict[str, list[str]]]).validate_python(document)
-    except (tomllib.TOMLDecodeError, ValidationError, RecursionError) as problem:
-        raise FlagError(
-            f"not a search space: {problem}".split("\n    For further")[0], origin=path
-        ) from None
-    for platform, section in space.items():
-        if platform not in ("cpu", "gpu", "tpu") or not set(section) <= set(_KINDS):
-            message = (
-                f"[{platform}] must be cpu, gpu or tpu, and may hold the lists {', '.join(_KINDS)}."
-            )
-            raise FlagError(message, origin=path)
-    return space
+    except (tomllib.TOMLDecodeError, RecursionError) as problem:
+        message = f"this is not valid TOML: {problem}. Correct the file."
+        raise FlagError(message, origin=str(path)) from None
+
+    def candidates(platform: str, kind: str, entries: object) -> list[DebugOptions]:
+        origin = f"{path} [{platform}] {kind}"
+        if kind not in _KINDS:
+            raise FlagError(f"unknown key. The keys are {', '.join(_KINDS)}.", origin=origin)
+        if not isinstance(entries, list) or not all(isinstance(flags, str) for flags in entries):
+            raise FlagError('write a list of flag strings, as in ["--xla_a=1"].', origin=origin)
+        return [text.parse(flags, origin=origin) for flags in entries]
+
+    for platform, section in document.items():
+        if platform not in ("cpu", "gpu", "tpu") or not isinstance(section, dict):
+            message = f"unknown key {platform}. Put candidates under [cpu], [gpu] or [tpu]."
+            raise FlagError(message, origin=str(path))
+    return {
+        platform: {kind: candidates(platform, kind, entries) for kind, entries in section.items()}
+        for platform, section in document.items()
+    }

@@ -8,6 +8,8 @@ from typing import NamedTuple
 CONFIDENCE = 0.95
 MIN_SAMPLES = 6
 """The fewest whose range is an interval of that confidence."""
+WORTHWHILE = 1.03
+"""Two builds of the same code can differ by nearly this much, so a gain must clear it."""
 
 
 class Estimate(NamedTuple):
@@ -37,3 +39,7 @@ class Estimate(NamedTuple):
 
 
 NO_GAIN = Estimate(1.0, 1.0, 1.0)
+
+
+def is_win(gain: Estimate) -> bool:
+    return gain.low > WORTHWHILE

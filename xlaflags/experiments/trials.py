@@ -1,7 +1,7 @@
 """The trial mechanism: compile under these options in a worker, run, time and check."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from xlaflags.options import DebugOptions
@@ -22,6 +22,11 @@ class Setup(NamedTuple):
     notes: list[str]
     opcodes: set[str]
 
+    @property
+    def all_notes(self) -> list[str]:
+        steering = self.options.only(lambda flag: not (flag.is_diagnostic or flag.toolchain))
+        return [*self.notes, *[f"Every trial ran on top of {steering}"] * bool(steering)]
+
 
 class Code(NamedTuple):
     """Digests of what was compiled."""
@@ -37,6 +42,7 @@ class Build(NamedTuple):
     memory: int
     first_run_seconds: float
     has_nan: bool
+    is_all_infinite: bool
     agreement: Agreement | None
 
 
@@ -45,7 +51,15 @@ class Trials:
 
     def __init__(self, job: Job, worker: Worker, timeout: float = DEFAULT_TIMEOUT) -> None:
         self.job, self.timeout, self._worker = job, timeout, worker
-        self._token = os.urandom(8)
+        self.ignore_recorded(())
+
+    def ignore_recorded(self, names: Iterable[str]) -> None:
+        """Leave these flags out of those that a dump recorded, since they are on trial."""
+        self._ignored, self._token = list(names), os.urandom(8)
+
+    @property
+    def is_warm(self) -> bool:
+        return self._worker.is_running
 
     def setup(self) -> Setup:
         found: Setup = self._call("setup")
@@ -75,9 +89,9 @@ class Trials:
         )
         return samples
 
-    def passes(self, options: DebugOptions | None) -> list[PassRun]:
+    def passes(self, options: DebugOptions | None, timeout: float | None = None) -> list[PassRun]:
         """Those that compile the module; with None, those that compile any module."""
-        runs: list[PassRun] = self._call("passes_run", options)
+        runs: list[PassRun] = self._call("passes_run", options, timeout=timeout)
         return runs
 
     def check_pass_names(self, options: DebugOptions) -> list[str]:
@@ -95,5 +109,7 @@ class Trials:
     def _call(self, function: str, *arguments: object, timeout: float | None = None) -> Any:
         timeout = timeout or self.timeout
         if not self._worker.call(f"{_BENCH}:holds", self._token, timeout=self.timeout):
-            self._worker.call(f"{_BENCH}:take", self._token, self.job, timeout=self.timeout)
+            self._worker.call(
+                f"{_BENCH}:take", self._token, self.job, self._ignored, timeout=self.timeout
+            )
         return self._worker.call(f"{_BENCH}:call", function, *arguments, timeout=timeout)

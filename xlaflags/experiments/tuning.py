@@ -4,22 +4,25 @@ import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from statistics import median
 from typing import Any, Literal, NamedTuple
 
 from xlaflags.errors import ModuleError, RunError
 from xlaflags.experiments import space
+from xlaflags.experiments.clock import SIDE_ROUNDS, Clock
 from xlaflags.experiments.space import Move
-from xlaflags.experiments.statistics import MIN_SAMPLES, NO_GAIN, Estimate
+from xlaflags.experiments.statistics import NO_GAIN, WORTHWHILE, Estimate, is_win
 from xlaflags.experiments.trials import Build, Code, Trials
+from xlaflags.files import StrPath
 from xlaflags.options import DebugOptions
+from xlaflags.sources.config import Rule
 
 Objective = Literal["run", "compile", "memory"]
 BASELINE = DebugOptions()
-WORTHWHILE = 1.03
-"""Two builds of the same code can differ by nearly this much, so a gain must clear it."""
 _CLEAR_WIN = 1.25
-_SHORTEST_SAMPLE = 0.005
-_WORKER_START = 1.5
+# For each heat of a race: its rounds, and the gain that a challenger needs to go on.
+_QUICK_HEATS = ((3, 0.98), (5, 1.01), (8, 1.02))
+_SLOW_HEATS = ((1, 0.9), (2, 1.01), (3, 1.02))
 
 
 class Plan(NamedTuple):
@@ -28,7 +31,9 @@ class Plan(NamedTuple):
     inexact: bool = False
     tolerance: float | None = None
     candidates: Sequence[DebugOptions] = ()
-    space: str | None = None
+    space: StrPath | None = None
+    earlier: Sequence[Rule] = ()
+    """Rules from an earlier search. Their flags are no part of the baseline, and are tried first."""
 
 
 class Trial(NamedTuple):
@@ -81,71 +86,103 @@ class Search:
         self, trials: Trials, plan: Plan, progress: Callable[[str], None] = lambda _: None
     ) -> None:
         self._trials, self._plan, self._progress = trials, plan, progress
-        self._deadline = time.monotonic() + plan.budget
-        self._setup = setup = trials.setup()
-        self.result = Tuning(
-            setup.name, setup.platform, setup.device, plan.objective, notes=list(setup.notes)
+        self._start = time.monotonic()
+        setup = trials.setup()
+        self._earlier = space.combined(
+            rule.options for rule in plan.earlier if rule.matches(setup.name, setup.platform)
         )
-        self._kept: list[Move] = []
+        if self._earlier:
+            trials.ignore_recorded(self._earlier)
+            setup = trials.setup()
+        self._opcodes, self._beneath = setup.opcodes, setup.options
+        self.result = Tuning(
+            setup.name,
+            setup.platform,
+            setup.device,
+            plan.objective,
+            notes=setup.all_notes,
+        )
+        self._kept: list[DebugOptions] = []
         self._tried = {BASELINE}
-        self._codes: set[Code] = set()
-        self._promising: dict[Move, float] = {}
+        self._known: set[tuple[Code, int]] = set()
+        self._promising: dict[DebugOptions, float] = {}
 
     def run(self) -> Tuning:
         try:
-            self._base = self._trials.build(BASELINE, BASELINE)
-            self._refuse_unverifiable(self._base)
-            self._codes.add(self._base.code)
+            self._report("building the baseline")
+            base = self._trials.build(BASELINE, BASELINE, self._plan.tolerance)
+            self._refuse_unverifiable(base)
+            self._known.add((base.code, base.memory))
+            self._clock = Clock(self._plan.budget, self._start, base, self._plan.objective)
+            self._first_run = base.first_run_seconds
             self._climb(self._moves())
             self._prune()
-            self._confirm_afresh()
+            self._conclude()
         except KeyboardInterrupt:
             self.result.interrupted = True
+            self.result.notes.append("The search was interrupted.")
         return self.result
 
     @property
     def _best(self) -> DebugOptions:
-        return _combined(self._kept)
+        return space.combined(self._kept)
 
     def _refuse_unverifiable(self, base: Build) -> None:
         assert base.agreement
-        if base.agreement.both_nan or base.agreement.differing:
-            fault = "holds NaN" if base.agreement.both_nan else "differs from run to run"
-            raise ModuleError(
-                f"the output of {self.result.name} {fault}, so no candidate could be shown to be right. "
-                "Give real inputs (--inputs), or set the range of some parameters (--range)."
-            )
+        advice = "Give it real inputs, or set the range of some parameters."
+        if base.has_nan:
+            fault = "holds NaN"
+        elif base.is_all_infinite:
+            fault = "is all infinite"
+        elif base.agreement.differing:
+            fault, advice = "differs from run to run", "Raise the tolerance."
+        else:
+            return
+        raise ModuleError(
+            f"the output of {self.result.name} {fault}, so no candidate could be shown to be right. {advice}"
+        )
 
     def _moves(self) -> Iterator[Move]:
         """Every move once; again while the best changes; then pairs of near misses."""
-        plan, pinned = self._plan, self._setup.options.only(lambda flag: flag.combine == "replace")
+        plan = self._plan
+        earlier = self._earlier if plan.inexact else space.exact_part(self._earlier)
+        ours = space.moves(
+            self.result.platform, self._opcodes, plan.objective, plan.inexact, plan.space
+        )
         listed = [Move(options, may_act_at_run_time=True) for options in plan.candidates]
-        for move in space.moves(
-            self.result.platform, self._setup.opcodes, plan.objective, plan.inexact, plan.space
-        ):
-            if not any(name in pinned for name in move.options):
-                listed.append(move)
+        listed += [
+            move
+            for move in (Move(earlier, may_act_at_run_time=True), *ours)
+            if not space.contradicts(move.options, self._beneath)
+        ]
         while True:
             before = self._best
             yield from listed
-            ran = self._attempt(lambda: self._trials.passes(self._best)) or []
-            changed = dict.fromkeys(run.name for run in ran if run.changed)
-            yield from (
-                Move(space.without_passes([n], "tune")) for n in changed if not space.is_needed(n)
-            )
+            for name in self._passes_that_changed_it():
+                if not space.is_needed(name):
+                    yield Move(space.without_passes([name], "tune"))
             if self._best != before:
                 continue
-            near = sorted(self._promising, key=lambda move: -self._promising[move])[:6]
+            near = sorted(self._promising, key=lambda options: -self._promising[options])[:6]
             for first, second in itertools.combinations(near, 2):
-                yield Move(first.options | second.options)
+                yield Move(first | second)
             if self._best == before:
                 return
 
+    def _passes_that_changed_it(self) -> list[str]:
+        try:
+            runs = self._trials.passes(self._best, self._patience())
+        except RunError:
+            return []
+        return list(dict.fromkeys(run.name for run in runs if run.changed))
+
     def _climb(self, moves: Iterator[Move]) -> None:
         # Asking for the next move may compile, so look at the clock first.
-        while self._seconds_left() > self._reserve() and (move := next(moves, None)):
+        while self._clock.allows_trials(1 + len(self._kept)):
+            if (move := next(moves, None)) is None:
+                return
             options = self._best | move.options
-            if options in self._tried or _is_idle(move.options, self._setup.options | self._best):
+            if options in self._tried or space.is_idle(move.options, self._beneath | self._best):
                 continue
             self._tried.add(options)
             self._report(f"trying {move.options}")
@@ -154,32 +191,38 @@ class Search:
             except RunError as failure:
                 trial = Trial(str(move.options), "failed", message=str(failure))
             self.result.trials.append(trial)
+        tried = "every candidate had been" if self.result.trials else "any candidate could be"
+        self.result.notes.append(f"The budget ran out before {tried} tried.")
 
     def _try(self, move: Move, options: DebugOptions) -> Trial:
         flags, objective = str(move.options), self._plan.objective
-        build = self._trials.build(options, BASELINE, self._plan.tolerance, self._patience())
+        build = self._build(options)
         assert build.agreement
         if not build.agreement.matches:
             return Trial(flags, "wrong", message=str(build.agreement))
-        is_known = build.code.machine and build.code in self._codes
+        is_known = build.code.machine and (build.code, build.memory) in self._known
         if is_known and objective != "compile" and not move.may_act_at_run_time:
             return Trial(flags, "same code")
-        self._codes.add(build.code)
-        if objective == "run" and build.first_run_seconds > 4 * self._base.first_run_seconds + 0.1:
-            return Trial(flags, "no better", self._base.first_run_seconds / build.first_run_seconds)
+        self._known.add((build.code, build.memory))
+        if objective == "run" and build.first_run_seconds > 4 * self._first_run + 0.1:
+            return Trial(flags, "no better", self._first_run / build.first_run_seconds)
         gain = self._contest(self._best, options)
         if gain.low < 1 or gain.value < WORTHWHILE:
-            self._promising[move] = gain.value
+            self._promising[move.options] = gain.value
             return Trial(flags, "no better", gain.value)
-        self._kept.append(move)
+        rounds = self._clock.interim_rounds
+        if self._clock.allows_rounds(2 * rounds):
+            self._confirm(options, rounds)  # So that an interrupted search has something to show.
+        self._kept.append(move.options)
         self._promising.clear()
-        self._confirm(MIN_SAMPLES)  # So that an interrupted search has something to show.
+        self._clock.expect(build)
         return Trial(flags, "better", gain.value)
 
     def _contest(self, incumbent: DebugOptions, challenger: DebugOptions) -> Estimate:
         """A narrow win must be repeated by new builds, since it may be the luck of one."""
         gain = self._race(incumbent, challenger)
-        if self._plan.objective == "run" and WORTHWHILE <= gain.value < _CLEAR_WIN:
+        is_narrow = self._plan.objective == "run" and WORTHWHILE <= gain.value < _CLEAR_WIN
+        if is_narrow and self._clock.allows_trials(2):
             self._trials.forget(incumbent, challenger)
             return min(gain, self._race(incumbent, challenger))
         return gain
@@ -188,10 +231,9 @@ class Search:
         """More rounds only while the challenger may still be worthwhile."""
         old: list[float] = []
         new: list[float] = []
-        quick = self._round_seconds() < 0.1
-        for rounds, bar in (
-            ((3, 0.98), (5, 1.01), (8, 1.02)) if quick else ((1, 0.9), (2, 1.01), (3, 1.02))
-        ):
+        for rounds, bar in _QUICK_HEATS if self._clock.round < 0.1 else _SLOW_HEATS:
+            if old and not self._clock.allows_rounds(rounds):
+                break
             more = self._trials.costs(
                 [incumbent, challenger], rounds, self._plan.objective, self._patience(rounds)
             )
@@ -203,102 +245,75 @@ class Search:
 
     def _prune(self) -> None:
         """Drop each flag that does not pay, now that the others are there."""
-        self._kept = [
-            Move(DebugOptions.of([s])) for move in self._kept for s in move.options.settings
-        ]
-        for move in list(self._kept) if len(self._kept) > 1 else ():
-            if self._seconds_left() < self._reserve(flags=0):
-                self.result.notes.append(
-                    "The budget ran out before each flag could be shown to pay."
-                )
-                break
-            self._report(f"checking that {move.options} pays")
-            rest = [other for other in self._kept if other is not move]
-            if self._attempt(lambda: self._is_as_good(_combined(rest))):  # noqa: B023
+        self._kept = [part for options in self._kept for part in space.parts(options)]
+        for part in list(self._kept):
+            rest = [other for other in self._kept if other is not part]
+            if not rest:
+                return  # Whether the last one pays is for the confirmation to say.
+            if not self._clock.allows_rounds(1):
+                self.result.notes.append("There was no time to check that each flag pays.")
+                return
+            self._report(f"checking that {part} pays")
+            if self._is_as_good(space.combined(rest)):
                 self._kept = rest
 
     def _is_as_good(self, fewer: DebugOptions) -> bool:
         if fewer == self._best:
             return True
-        build = self._trials.build(fewer, BASELINE, self._plan.tolerance, self._patience())
-        return bool(
-            build.agreement
-            and build.agreement.matches
-            and self._contest(fewer, self._best).value < WORTHWHILE
-        )
+        try:
+            agreement = self._build(fewer).agreement
+            assert agreement
+            return agreement.matches and self._contest(fewer, self._best).value < WORTHWHILE
+        except RunError:
+            return False
 
-    def _confirm_afresh(self) -> None:
-        if not self._kept:
-            self.result.baseline = Estimate.of(
-                self._trials.costs([BASELINE], 1, self._plan.objective)[0]
-            ).value
+    def _conclude(self) -> None:
+        """Only new builds, which played no part in the search, decide whether there is a win."""
+        result, best = self.result, self._best
+        if not best:
+            result.baseline = self._trials.costs([BASELINE], 1, result.objective)[0][0]
             return
-        self._report("confirming in a new process")
-        self._trials.start_afresh()
+        self._report(f"confirming {best}")
+        if self._clock.allows_a_restart:
+            self._trials.start_afresh()
+        else:
+            self._trials.forget(BASELINE, best)
         try:
-            agreement = self._trials.build(self._best, BASELINE, self._plan.tolerance).agreement
-            affordable = int(min(self._seconds_left(), 4) / self._round_seconds())
-            is_win = bool(agreement and agreement.matches) and self._confirm(
-                min(max(affordable, MIN_SAMPLES), 40)
-            )
-        except RunError:
-            is_win = False
-        if not is_win:
-            self.result.options, self.result.gain = BASELINE, NO_GAIN
+            agreement = self._trials.build(best, BASELINE, self._plan.tolerance).agreement
+            assert agreement
+            doubt = str(agreement)
+            if agreement.matches:
+                gain = self._confirm(best, self._clock.final_rounds)
+                if is_win(gain):
+                    self._note_run_time(best)
+                    return
+                doubt = str(gain)
+        except RunError as failure:
+            doubt = str(failure)
+        result.options, result.gain = BASELINE, NO_GAIN
+        result.notes.append(f"{best} led the search, but was not confirmed: {doubt}")
 
-    def _confirm(self, rounds: int) -> bool:
-        before, after = self._trials.costs([BASELINE, self._best], rounds, self._plan.objective)
-        gain, self.result.baseline = Estimate.gain(before, after), Estimate.of(before).value
-        if gain.low > WORTHWHILE:
-            self.result.options, self.result.gain = self._best, gain
-        return gain.low > WORTHWHILE
+    def _confirm(self, options: DebugOptions, rounds: int) -> Estimate:
+        result = self.result
+        before, after = self._trials.costs([BASELINE, options], rounds, result.objective)
+        gain, result.baseline = Estimate.gain(before, after), median(before)
+        if is_win(gain):
+            result.options, result.gain = options, gain
+        return gain
 
-    def _attempt(self, work: Callable[[], Any]) -> Any:
-        try:
-            return work()
-        except RunError:
-            return None
+    def _note_run_time(self, options: DebugOptions) -> None:
+        if self._plan.objective != "run":
+            ratio = 1 / Estimate.gain(*self._trials.costs([BASELINE, options], SIDE_ROUNDS)).value
+            self.result.notes.append(f"With these flags a run takes about {ratio:.2f}x as long.")
 
-    def _round_seconds(self) -> float:
-        one = {
-            "run": self._base.first_run_seconds,
-            "compile": self._base.compile_seconds,
-            "memory": 0,
-        }
-        return 2 * max(one[self._plan.objective], _SHORTEST_SAMPLE)
-
-    def _reserve(self, flags: int | None = None) -> float:
-        """The time for one more trial, for checking each kept flag, and for confirming."""
-        flags = len(self._kept) + 1 if flags is None else flags
-        trial = self._base.compile_seconds + 3 * self._round_seconds()
-        return (
-            trial * flags
-            + _WORKER_START
-            + 2 * self._base.compile_seconds
-            + (MIN_SAMPLES + 1) * self._round_seconds()
-        )
+    def _build(self, options: DebugOptions) -> Build:
+        return self._trials.build(options, BASELINE, self._plan.tolerance, self._patience())
 
     def _patience(self, rounds: int = 1) -> float:
-        """How long a candidate may take before it counts as hung."""
-        usual = 2 * self._base.compile_seconds + rounds * self._round_seconds()
-        return min(3 + 4 * usual, max(self._seconds_left() - self._reserve(flags=0), 1 + 2 * usual))
-
-    def _seconds_left(self) -> float:
-        return self._deadline - time.monotonic()
+        return self._clock.patience(rounds, is_cold=not self._trials.is_warm)
 
     def _report(self, doing: str) -> None:
-        result = self.result
+        result, left = self.result, self._start + self._plan.budget - time.monotonic()
         self._progress(
-            f"{result.name}: best {result.speedup:.2f}x, {max(self._seconds_left(), 0):.0f} s left; {doing}"
+            f"{result.name}: best {result.speedup:.2f}x, {max(left, 0):.0f} s left; {doing}"
         )
-
-
-def _combined(moves: Sequence[Move]) -> DebugOptions:
-    options = BASELINE
-    for move in moves:
-        options |= move.options
-    return options
-
-
-def _is_idle(options: DebugOptions, beneath: DebugOptions) -> bool:
-    return all(getattr(beneath | options, name) == getattr(beneath, name) for name in options)
