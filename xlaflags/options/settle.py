@@ -29,7 +29,9 @@ class Outcome(NamedTuple):
 
 
 def settle(name: str, given: object, origin: str, registry: Registry) -> Outcome:
-    settings, findings = _settle(name, given, origin, registry)
+    settings, findings = outcome = _settle(name, given, origin, registry)
+    if not findings:
+        return outcome
     value = given.text if isinstance(given, Spelt) else given
     return Outcome(settings, [f._replace(origin=origin, value=value) for f in findings])
 

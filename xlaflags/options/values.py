@@ -14,6 +14,7 @@ from xlaflags.registry.flag import shared_prefix
 
 BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _BLANKS = " \t\n\r\f\v"
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 _INTEGER = re.compile(r"[+-]?0*[0-9]{1,19}")
 _DECIMAL = re.compile(r"-?[0-9]{1,15}(\.[0-9]{0,15})?(e-?[0-9])?")
 _PLAIN_ITEM = re.compile(r"[A-Za-z_][\w.-]*", re.ASCII)
@@ -30,7 +31,7 @@ class BadValue(Exception):
 
 def read(flag: Flag, text: str, registry: Registry) -> Any:
     """The value that XLA reads from `--flag=text`."""
-    if re.search("[\0\ud800-\udfff]", text):
+    if _NOT_TEXT.search(text):
         raise BadValue("UTF-8 text without NUL characters")
     value = _read_usual(flag, text)
     if value is None or flag.picky:

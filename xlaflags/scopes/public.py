@@ -30,13 +30,7 @@ def override(options: Options = None, **flags: "Unpack[Flags]") -> Scope:
     ...     current().xla_disable_hlo_passes
     ('algsimp',)
     """
-    try:
-        scope, findings = _remembered(False, id(options), options, **flags)
-    except TypeError:
-        scope, findings = _with_unhashable_values(False, options, flags)
-    if findings:
-        report(findings)
-    return scope
+    return _scope(False, options, flags)
 
 
 def isolated(options: Options = None, **flags: "Unpack[Flags]") -> Scope:
@@ -46,9 +40,7 @@ def isolated(options: Options = None, **flags: "Unpack[Flags]") -> Scope:
     ...     current().xla_cpu_enable_fast_math
     False
     """
-    scope, findings = _with_unhashable_values(True, options, flags)
-    report(findings)
-    return scope
+    return _scope(True, options, flags)
 
 
 def configure(options: Options = None, **flags: "Unpack[Flags]") -> None:
@@ -89,7 +81,21 @@ def as_options(options: Options) -> DebugOptions:
     raise FlagError(f"expected DebugOptions or a flag string, not {shown(options)}.")
 
 
-def _scope(
+def _scope(isolates: bool, options: Options, flags: Any) -> Scope:
+    """Loops enter the same scope again and again, so it is remembered where its flags can be keys."""
+    for name, value in flags.items():
+        if type(value) in _AS_KEY:
+            flags[name] = _AS_KEY[type(value)](value)
+    try:
+        scope, findings = _remembered(isolates, id(options), options, **flags)
+    except TypeError:
+        scope, findings = _new_scope(isolates, 0, options, **flags)
+    if findings:
+        report(findings)
+    return scope
+
+
+def _new_scope(
     isolates: bool, _identity: int, options: Options, /, **flags: Any
 ) -> tuple[Scope, list[Finding]]:
     """`_identity` tells apart equal options whose origins differ."""
@@ -98,18 +104,11 @@ def _scope(
     return Scope(as_options(options) | DebugOptions.of(settings), isolates), findings
 
 
-_remembered: Callable[..., tuple[Scope, list[Finding]]] = functools.lru_cache(1024, typed=True)(
-    _scope
-)
+class _HashableDict(dict[Any, Any]):
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash((*self.items(), *map(type, self.values())))  # 1 and True are spelt apart.
 
 
-def _with_unhashable_values(
-    isolates: bool, options: Options, flags: Any
-) -> tuple[Scope, list[Finding]]:
-    for name, value in flags.items():
-        if type(value) is list:
-            flags[name] = tuple(value)
-    try:
-        return _remembered(isolates, id(options), options, **flags)
-    except TypeError:
-        return _scope(isolates, 0, options, **flags)
+_AS_KEY: dict[type, type] = {list: tuple, dict: _HashableDict}
+_remembered: Callable[..., tuple[Scope, list[Finding]]]
+_remembered = functools.lru_cache(1024, typed=True)(_new_scope)

@@ -8,6 +8,7 @@ from absl import flags
 from xlaflags.errors import FlagError
 from xlaflags.options import DebugOptions, Setting, values
 from xlaflags.options.findings import report
+from xlaflags.options.setting import frozen
 from xlaflags.options.settle import Spelt, is_boolean, settle
 from xlaflags.registry import Flag, history, installed
 from xlaflags.registry.catalogue import data
@@ -22,7 +23,7 @@ class _XlaFlag(flags.Flag[Any]):
     def __init__(self, flag: Flag, help_text: str, apply: Apply) -> None:
         parser, serializer = flags.ArgumentParser[Any](), flags.ArgumentSerializer[Any]()
         super().__init__(parser, serializer, flag.name, None, help_text, boolean=is_boolean(flag))
-        self.default = self.value = getattr(DebugOptions(), flag.name, None)
+        self.default = self.value = frozen(flag.default) if flag.name in installed().flags else None
         shown = isinstance(self.default, bool | int | float | str)
         self.default_as_str = (
             repr(str(self.default).lower() if self.boolean else str(self.default))

@@ -1,0 +1,74 @@
+"""Fake data.
+
+Each figure is from a new process that has started JAX and loaded the module, so it includes
+xlaflags' own imports and every compilation.
+"""
+
+import json
+import resource
+import sys
+import time
+
+import jax
+import numpy as np
+
+import xlaflags
+from benchmarks.timing import ROOT, Row, print_ratios, python
+from xlaflags.diagnostics import units
+
+LAYER = [(768, 2304), (2304,), (768, 768), (768,), (768, 3072), (3072,), (3072, 768)]
+CASES = {
+    "256 MB in 1 f32 array": ("f32", [(8000, 8000)]),
+    "1 GiB in 4 f32 arrays": ("f32", [(8192, 8192)] * 4),
+    "250 MB in a transformer's 86 bf16 arrays": ("bf16", [(52000, 768), (1024, 768), *LAYER * 12]),
+    "60 small shapes": ("f32", [(n, n + 3) for n in range(1, 61)]),
+}
+
+
+def report(corpus):
+    print_ratios(rows())
+
+
+def rows():
+    for case in CASES:
+        is_small = "small" in case
+        theirs = "jax.random" if is_small else "NumPy and device_put"
+        runs = [
+            [cold(case, maker) for maker in ("xlaflags", theirs)] for _ in range(5 - 3 * is_small)
+        ]
+        (ours, peak, size), (alternative, *_) = np.min(runs, axis=0)
+        yield Row(f"`fake_arguments`, {case}", theirs, ours, alternative, 0.1 if is_small else 0.5)
+        if not is_small:
+            yield Row("Its peak memory", "the data", peak, size, 1.2, units.size)
+
+
+def cold(case, maker):
+    script = f"import sys; sys.path[0] = {str(ROOT)!r}; from {__name__} import measure; measure()"
+    return json.loads(python("-c", script, case, maker)())
+
+
+def measure():
+    case, maker = sys.argv[1:]
+    kind, shapes = CASES[case]
+    dtype = {"f32": np.float32, "bf16": jax.numpy.bfloat16}[kind]
+    lines = (f"p{i} = {kind}{list(shape)} parameter({i})\n" for i, shape in enumerate(shapes))
+    module = xlaflags.load_module(f"HloModule m\nENTRY main {{\n{''.join(lines)}}}")
+    jax.block_until_ready(jax.numpy.zeros(1))
+    random = np.random.default_rng(0)
+    makers = {
+        "xlaflags": lambda: xlaflags.fake_arguments(module),
+        "NumPy and device_put": lambda: [
+            jax.device_put(random.random(shape, np.float32).astype(dtype, copy=False))
+            for shape in shapes
+        ],
+        "jax.random": lambda: [jax.random.uniform(jax.random.key(0), shape) for shape in shapes],
+    }
+    before, start = peak_memory(), time.perf_counter()
+    arrays = jax.block_until_ready(makers[maker]())
+    seconds = time.perf_counter() - start
+    print(json.dumps([seconds, peak_memory() - before, sum(array.nbytes for array in arrays)]))
+
+
+def peak_memory():
+    usage = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return usage if sys.platform == "darwin" else 1024 * usage

@@ -1,0 +1,69 @@
+"""Replay."""
+
+import itertools
+import time
+from pathlib import Path
+
+import jax
+
+import xlaflags
+from benchmarks import programs
+from benchmarks.timing import EXAMPLE, ROOT, Row, command, fastest, print_ratios, python
+
+PLAIN = ROOT / "benchmarks" / "plain_replay.py"
+
+
+def report(corpus):
+    print_ratios(itertools.chain(steps(), commands(), growth()))
+
+
+def steps():
+    tiny = lambda: (lambda x: x + 1, programs.normal(8))  # noqa: E731
+    for title, make in (
+        ("tiny", tiny),
+        ("Kalman filter", programs.kalman_filter),
+        ("MLP step", programs.mlp_step),
+    ):
+        function, arguments = make()
+        jitted = jax.jit(function)
+        module = xlaflags.load_module(jitted.lower(*arguments))
+        ours, theirs = [], []
+        for _ in range(7):
+            ours += xlaflags.run(module, jax.tree.leaves(arguments), repeats=50).run_seconds
+            theirs += fastest(lambda: jax.block_until_ready(jitted(*arguments)), rounds=50)  # noqa: B023
+        yield Row(f"A replayed step, {title}", "the jitted call", min(ours), min(theirs), 1.05)
+
+
+def chain(length, width=8):
+    """A module of this many instructions."""
+    steps = (
+        f"v{i} = f32[{width}] {'add' if i % 2 else 'minimum'}(v{i - 1}, v{i // 2})\n"
+        for i in range(1, length)
+    )
+    return f"HloModule chain_{width}\nENTRY main {{\nv0 = f32[{width}] parameter(0)\n{''.join(steps)}}}"
+
+
+def commands():
+    paths = [Path(f"{width}.hlo") for width in range(1, 21)]
+    for width, path in enumerate(paths, 1):
+        path.write_text(chain(10, width))
+    for title, path in (("10 instructions", paths[0]), ("the example", EXAMPLE)):
+        times = fastest(command("run", path), python(PLAIN, path), rounds=9)
+        yield Row(f"`xlaflags run`, {title}", "a plain script", *times, 1.25)
+    times = fastest(
+        command("run", *paths), lambda: [python(PLAIN, path)() for path in paths], rounds=2
+    )
+    yield Row("`xlaflags run`, 20 modules", "20 runs of it", *times, 1 / 3)
+
+
+def growth():
+    def seconds(length):
+        text, start = chain(length), time.perf_counter()
+        module = xlaflags.load_module(text)
+        loaded = time.perf_counter()
+        xlaflags.fake_arguments(module)
+        return loaded - start, time.perf_counter() - loaded
+
+    small, large = ([*map(min, zip(*map(seconds, [n] * 3), strict=True))] for n in (10**4, 10**5))
+    for case, few, many in zip(("load_module", "fake_arguments"), small, large, strict=True):
+        yield Row(f"`{case}`, 100,000 instructions", "10 x 10,000", many, 10 * few, 1.5)

@@ -1,0 +1,96 @@
+"""Scopes."""
+
+import itertools
+import warnings
+
+import jax
+import numpy as np
+from absl.testing import flagsaver
+
+import xlaflags
+from benchmarks import programs
+from benchmarks.flags import absl_flags
+from benchmarks.timing import Row, fastest, print_ratios
+
+SCOPES = {
+    "a scope": {"xla_gpu_autotune_level": 2},
+    "regexes that match nothing": {"xla_log_hlo_text": "none", "xla_generate_hlo_graph": "none"},
+}
+
+
+def report(corpus):
+    print_ratios(itertools.chain(warm_calls(), entering(), compiling()))
+
+
+def warm_calls():
+    step, arguments = programs.mlp_step()
+    for title, function, given, calls in (
+        ("tiny", jax.jit(lambda x: x + 1), [jax.numpy.ones(8)], 300),
+        ("MLP step", jax.jit(step), arguments, 1),
+    ):
+
+        def seconds(function=function, given=given, calls=calls):
+            return fastest(lambda: jax.block_until_ready(function(*given)), rounds=3, batch=calls)
+
+        for what, flags in SCOPES.items():
+            inside = xlaflags.override(**flags)(seconds)
+            with warnings.catch_warnings(action="ignore"):  # That the regexes matched nothing.
+                times = np.min([inside() + seconds() for _ in range(100)], axis=0)
+            yield Row(f"Warm call, {title}, under {what}", "the call outside", *times, 1.05)
+
+
+def entering():
+    held = absl_flags()
+    held.mark_as_parsed()
+
+    def scalar():
+        with xlaflags.override(xla_cpu_enable_fast_math=True):
+            pass
+
+    def listed():
+        with xlaflags.override(xla_disable_hlo_passes=["algsimp"]):
+            pass
+
+    def mapped():
+        with xlaflags.override(xla_backend_extra_options={"xla_cpu_disable_loop_unrolling": ""}):
+            pass
+
+    def isolated():
+        with xlaflags.isolated():
+            pass
+
+    def precision():
+        with jax.default_matmul_precision("float32"):
+            pass
+
+    def saved():
+        state = flagsaver.save_flag_values(held)
+        held.xla_cpu_enable_fast_math = True
+        flagsaver.restore_flag_values(state, held)
+
+    *times, jax_own = fastest(scalar, listed, mapped, isolated, precision, rounds=50, batch=2000)
+    cases = ("override(flag=True)", "override(flag=[...])", "override(flag={...})", "isolated()")
+    for case, time in zip(cases, times, strict=True):
+        yield Row(f"Entering `{case}` again", "`default_matmul_precision`", time, jax_own, 4)
+    (absl,) = fastest(saved, batch=20)
+    yield Row(f"Entering `{cases[0]}` again", "absl's `flagsaver`", times[0], absl)
+
+
+def compiling():
+    step, arguments = programs.mlp_step()
+    flags, distinct = {"xla_gpu_autotune_level": 2}, itertools.count()
+
+    def compile_anew(function, given, **how):
+        salt = next(distinct)
+        jax.jit(lambda *values: (function(*values), salt), **how).lower(*given).compile()
+
+    for title, case in (
+        ("tiny", (lambda x: x + 1, (np.ones(8),))),
+        ("MLP step", (step, arguments)),
+    ):
+        times = fastest(
+            xlaflags.override(**flags)(lambda case=case: compile_anew(*case)),
+            lambda case=case: compile_anew(*case, compiler_options=flags),
+            rounds=15,
+        )
+        yield Row(f"Compiling, {title}, under a scope", "`compiler_options`", *times)
