@@ -19,6 +19,9 @@ from typing import Any, Self
 from xlaflags.errors import Error, FlagWarning, RunError, warn
 
 _LOG_PREFIX = re.compile(r"^[EF]\d{4} \S+ +\d+ \S+\] ", re.MULTILINE)
+_STACK_TRACE = re.compile(
+    r"^\*\*\* Begin stack trace \*\*\*\n(\t.*\n)*\*\*\* End stack trace \*\*\*\n", re.MULTILINE
+)
 
 
 class WorkerDied(RunError):
@@ -133,13 +136,16 @@ class Worker:
     def _take_log(self) -> str:
         self._log.seek(0)
         text = self._log.read().decode(errors="replace")
-        self._log.truncate(0)
-        return text
+        self._log.seek(0)  # The worker writes at this same offset.
+        self._log.truncate()
+        return _STACK_TRACE.sub("", text)
 
 
 def _cause_of_death(status: int, log: str) -> str:
     if status == -signal.SIGKILL:
         return "the worker was killed (SIGKILL), perhaps for lack of memory"
+    if -status in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        return f"the worker was stopped from outside ({signal.Signals(-status).name})"
     how = signal.Signals(-status).name if status < 0 else f"exit status {status}"
     lines = log.split("*** Check failure stack trace")[0].strip().splitlines()
     fatal = [line for line in lines if _LOG_PREFIX.match(line)] or lines
@@ -153,6 +159,10 @@ def serve(request_fd: int, reply_fd: int, lifeline_fd: int) -> None:
     signal.signal(signal.SIGIO, signal.SIG_DFL)
     fcntl.fcntl(lifeline_fd, fcntl.F_SETOWN, os.getpid())
     fcntl.fcntl(lifeline_fd, fcntl.F_SETFL, os.O_ASYNC)
+    gone = select.poll()
+    gone.register(lifeline_fd, select.POLLIN)
+    if gone.poll(0):  # The caller went away before the signal was set up.
+        return
     with open(request_fd, "rb") as requests, open(reply_fd, "wb") as replies:
         while requests.peek(1):
             result: object = None

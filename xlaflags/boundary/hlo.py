@@ -16,18 +16,20 @@ from jaxlib.mlir import ir
 from xlaflags.errors import ModuleError
 
 XlaError = _jax.JaxRuntimeError
+_PREAMBLE = re.compile(
+    r"^[A-Z_]{7,}: |<unknown>:0: |Syntax error when.*\n|Unable to parse module assembly:\n"
+    r"|\. If this is intended.*|Bad StatusOr access: "
+    r'|(?<=")\((?:callsite\(|").*?\)(?=: )'  # An op's call stack, between its name and the fault.
+)
+_TRAILER = re.compile(
+    r"\n(?:.*note: .*(?:see current|in bytecode version)|=== Source Location|.*Stack trace"
+    r"|Suspected Python|was parsing|[ \t]+@ )"
+)
 
 
 def plain_message(error: Exception) -> str:
     """XLA's message, less its status code, stack trace and dump of the whole module."""
-    text = re.sub(
-        r"^[A-Z_]{7,}: |<unknown>:0: |Syntax error when.*\n|Unable to parse module assembly:\n|\. If this is intended.*",
-        "",
-        str(error),
-    )
-    text = re.split(r"\n[^\n]*(?:note: see current|=== Source Location|Stack trace)|\n\s+@ ", text)[
-        0
-    ]
+    text = _TRAILER.split(_PREAMBLE.sub("", str(error)))[0]
     return "\n".join(line[:300] for line in text.strip().splitlines()[:6])
 
 
@@ -35,7 +37,7 @@ def plain_message(error: Exception) -> str:
 def _failing_as(what: str) -> Iterator[None]:
     try:
         yield
-    except (XlaError, ir.MLIRError, ValueError) as error:
+    except (RuntimeError, ir.MLIRError, ValueError) as error:
         raise ModuleError(f"{what}: {plain_message(error)}") from None
 
 
@@ -101,6 +103,14 @@ def from_stablehlo(module: Any) -> bytes:
     return computation.as_serialized_hlo_module_proto()
 
 
+def with_main(module: Any) -> Any:
+    """XLA runs the function named main. A module's only function becomes that."""
+    functions = [op for op in module.body.operations if op.operation.name == "func.func"]
+    if len(functions) == 1:
+        functions[0].attributes["sym_name"] = ir.StringAttr.get("main", module.context)
+    return module
+
+
 def name_of(module: Any) -> str:
     return str(module.operation.attributes["sym_name"].value)
 
@@ -111,6 +121,11 @@ def device_counts(module: Any) -> tuple[int, int]:
     names = ("mhlo.num_replicas", "mhlo.num_partitions")
     replicas, partitions = (attributes[name].value if name in attributes else 1 for name in names)
     return replicas, partitions
+
+
+def compiler_options(lowered: Any) -> dict[str, Any]:
+    """Those given to `jax.jit`."""
+    return dict(lowered._lowering._compiler_options_kvs)
 
 
 def kept_arguments(lowered: Any) -> list[int]:

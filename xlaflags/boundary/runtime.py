@@ -26,7 +26,9 @@ def compile_module(stablehlo: bytes, devices: np.ndarray[Any, Any], shardy: bool
     replicas, partitions = devices.shape
     options = jax_compiler.get_compile_options(replicas, partitions, devices, backend=backend)
     options.executable_build_options.use_shardy_partitioner = shardy
-    options.executable_build_options.allow_spmd_sharding_propagation_to_output = [devices.size > 1]
+    options.executable_build_options.allow_spmd_sharding_propagation_to_output = [
+        partitions > 1 and replicas == 1  # jaxlib aborts on split outputs of several replicas.
+    ]
     device_list = xla_client.DeviceList(tuple(devices.flat))
     return compiler.compile_and_load(backend, hlo.parse_mlir(stablehlo), device_list, options)
 
@@ -73,12 +75,17 @@ def execute(
 def sharding(devices: Sequence[jax.Device], op_sharding: Any = None) -> jax.sharding.Sharding:
     """XLA's description of a sharding as JAX's. None is replicated."""
     if len(devices) == 1:
-        return jax.sharding.SingleDeviceSharding(devices[0])
+        return xla_client.SingleDeviceSharding(devices[0])
     described = op_sharding and xla_client.HloSharding.from_proto(op_sharding)
     if not described or not described.is_tiled():
         described = xla_client.HloSharding.replicate()
     made: jax.sharding.Sharding = xla_client.GSPMDSharding(tuple(devices), described)
     return made
+
+
+def has_unusual_layout(array: Any) -> bool:
+    layout = array.format.layout
+    return bool(layout) and layout.major_to_minor != tuple(range(array.ndim))
 
 
 def without_static(function: Any, arguments: Sequence[Any]) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import math
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -60,7 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser, paths: str = "+") -> None:
     )
     add(
         "--tolerance",
-        type=float,
+        type=_tolerance,
         metavar="RATIO",
         help="for comparing outputs (default: by their dtype)",
     )
@@ -89,10 +90,15 @@ def _value(text: str) -> tuple[str, float]:
     return name, _number(value)
 
 
-_range.__name__, _value.__name__ = (
-    "PARAMETER=LOW:HIGH",
-    "PARAMETER=NUMBER",
-)  # For argparse's messages.
+def _tolerance(text: str) -> float:
+    if not 0 <= (ratio := float(text)) < math.inf:
+        raise ValueError(text)
+    return ratio
+
+
+# argparse says "invalid NAME value".
+_range.__name__, _value.__name__ = "PARAMETER=LOW:HIGH", "PARAMETER=NUMBER"
+_tolerance.__name__ = "non-negative ratio"
 
 
 class Session:
@@ -176,9 +182,8 @@ class Session:
         self.entries.append(entry)
         self.failures.append(entry)
         if not self.arguments.json:
-            output.say(
-                f"xlaflags: {message}" if label in message else f"xlaflags: {label}: {message}"
-            )
+            place = label if name in label else f"{label}, module {name}"
+            output.say(f"xlaflags: {message if label in message else f'{place}: {message}'}")
 
 
 def require_writable(*paths: str | None) -> None:

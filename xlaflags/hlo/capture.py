@@ -6,7 +6,7 @@ attributes, so that the file stands alone and XLA's own tools still read it.
 
 import json
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from google.protobuf import text_format
 
@@ -41,12 +41,23 @@ def attach(module: Message, recorded: Recorded) -> None:
 def detach(module: Message, label: str) -> Recorded | None:
     if not (text := module.frontend_attributes.map.pop(_ATTRIBUTE, None)):
         return None
-    facts = json.loads(text)
-    if facts["format"] > _FORMAT:
-        raise ModuleError("this capture was written by a newer xlaflags. Upgrade xlaflags.")
-    settings, findings = settle_all(facts["flags"], label, installed())
+    try:
+        facts = json.loads(text)
+    except ValueError:
+        facts = None
+    match facts:
+        case {"format": int(version)} if version > _FORMAT:
+            raise ModuleError("this capture was written by a newer xlaflags. Upgrade xlaflags.")
+        case {"flags": dict(flags), "replicas": int(replicas), "partitions": int(partitions)}:
+            return Recorded(as_options(flags, label), replicas, partitions)
+    raise ModuleError(f"its {_ATTRIBUTE} attribute is damaged. Capture it again.")
+
+
+def as_options(flags: dict[str, Any], label: str) -> DebugOptions:
+    """Recorded flags, less those that cannot be replayed here."""
+    settings, findings = settle_all(flags, label, installed())
     _warn_of_lacking([str(finding.flag) for finding in findings], label)
-    return Recorded(replayable(DebugOptions.of(settings)), facts["replicas"], facts["partitions"])
+    return replayable(DebugOptions.of(settings))
 
 
 def read_debug_options(path: str) -> DebugOptions:

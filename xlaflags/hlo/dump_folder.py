@@ -66,12 +66,10 @@ def scan(folder: str, depth: int = 0) -> tuple[list[DumpedModule], list[str]]:
             if stem not in modules:
                 modules[stem] = DumpedModule(os.path.join(folder, stem), name)
             modules[stem].suffixes.add(rest)
-        elif entry.name.startswith(("module_", ".")) and not entry.is_dir():
-            continue
-        elif not entry.is_dir():
+        elif entry.is_dir():
+            nested += scan(entry.path, depth + 1)[0] if depth < _MAX_DEPTH else []
+        elif not entry.name.startswith("."):
             others.append(entry.path)
-        elif depth < _MAX_DEPTH:
-            nested += scan(entry.path, depth + 1)[0]
     found_modules = [*modules.values(), *nested]
     return sorted(
         found_modules, key=lambda module: (len(module.stem) - len(module.name), module.stem)

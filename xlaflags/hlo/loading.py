@@ -5,11 +5,11 @@ import os
 import sys
 from typing import Any
 
-from xlaflags.errors import ModuleError
+from xlaflags.errors import ModuleError, RunError
 from xlaflags.hlo import inputs
 from xlaflags.hlo.inputs import Source
 from xlaflags.hlo.module import Module
-from xlaflags.worker import Worker, WorkerDied, bare_environment
+from xlaflags.worker import Worker, bare_environment
 
 _PARSE_TIMEOUT = 600
 
@@ -26,9 +26,9 @@ def load_module(source: Any, module: str | None = None) -> Module:
         return source
     jax = sys.modules.get("jax")
     if jax and isinstance(source, jax.stages.Lowered):
-        from xlaflags.hlo.parsing import from_mlir
+        from xlaflags.hlo.parsing import from_lowered
 
-        return from_mlir(source.compiler_ir(), "lowered function")
+        return from_lowered(source)
     return _load(source, module, verify=True)
 
 
@@ -78,7 +78,7 @@ def _parse_in_worker(source: Source, verify: bool) -> Module:
         module: Module = _parser().call(
             "xlaflags.hlo.parsing:parse", source, verify, timeout=_PARSE_TIMEOUT
         )
-    except WorkerDied as death:
+    except RunError as death:
         raise ModuleError(f"{source.label}: the module is not valid: {death}") from None
     return module
 

@@ -22,6 +22,9 @@ from xlaflags.registry.protos import Message
 _CONTAINERS = ("HloProto", "HloUnoptimizedSnapshot", "HloSnapshot", "HloModuleProto")
 _CONSTANT = re.compile(r'\bconstant\((?:[^()"]++|\([^()"]*+\))*+\)')
 _SHORTENED_MARK = "xlaflags.shortened"
+_FROM_OTHER_XLA = re.compile(
+    r"unexpected attribute|Unknown opcode|\w#\d|sharding=\{+(mesh|single_device)\["
+)
 _MADE_FOR_GPU = re.compile(
     rb"kInput|operation_queue_id|fingerprint_before_lhs|__cublas|__cudnn|__triton"
 )
@@ -30,11 +33,17 @@ _MADE_FOR_GPU = re.compile(
 def parse(source: Source, verify: bool = True) -> Module:
     try:
         module = _parse(source)
-        if verify and module.optimized_for is None:
+        # StableHLO lacks some optimized collectives. Such modules are never replayed as they are.
+        if verify and not (module.optimized_for and module.devices > 1):
             hlo.parse_mlir(module.portable.stablehlo)
     except (ModuleError, DecodeError, RecursionError) as problem:
         raise ModuleError(_placed(str(problem), source)) from None
     return module
+
+
+def from_lowered(lowered: Any) -> Module:
+    options = capture.as_options(hlo.compiler_options(lowered), "compiler_options")
+    return replace(from_mlir(lowered.compiler_ir(), "lowered function"), recorded_options=options)
 
 
 def from_mlir(mlir: Any, label: str) -> Module:
@@ -48,7 +57,7 @@ def _parse(source: Source) -> Module:
     if source.format == "unreadable":
         raise ModuleError(content)
     if source.format == "mlir":
-        module = from_mlir(hlo.parse_mlir(content), source.label)
+        module = from_mlir(hlo.with_main(hlo.parse_mlir(content)), source.label)
     elif source.format == "hlo":
         module = _from_text(str(content), source)
     else:
@@ -77,7 +86,7 @@ def _from_text(text: str, source: Source) -> Module:
             if instruction.backend_config == _SHORTENED_MARK.encode():
                 instruction.ClearField("backend_config")
                 unknown.add(instruction.name)
-    header = re.search(r"^\s*HloModule.*", text, re.MULTILINE)
+    header = re.search(r"^[ \t]*HloModule.*", text, re.MULTILINE)
     declared = dict(
         re.findall(r"\b(replica_count|num_partitions)=(\d+)", header[0] if header else "")
     )
@@ -233,15 +242,28 @@ def _module(
 
 
 def _placed(message: str, source: Source) -> str:
-    """The message with its file and line, and a next step for text from a newer XLA."""
+    """The message with its file and line, and a next step for a module from another XLA."""
     if source.format == "unreadable":
         return message
-    place = source.label
+    line = None
     if found := re.search(r'was parsing (\d+):\d+: error: |error: "-":(\d+):\d+: ', message):
-        place += f":{int(found[1] or found[2]) + source.first_line - 1}"
+        line = int(found[1] or found[2])
         message = message[: found.start()] + message[found.end() :]
-    if re.search("unexpected attribute|expects opcode", message):
-        message += f"\nA newer XLA may have written it. Upgrade jaxlib {installed().version}, or dump it as a proto."
+    elif source.format == "hlo" and (named := re.search(r'verify: (?:error: )?"(.+?)": ', message)):
+        # XLA may have added a number to the op's name.
+        names = (re.escape(name) for name in (named[1], re.sub(r"\.\d+$", "", named[1])))
+        text = str(source.content)
+        places = (re.search(rf"(?<![\w.-]){name} *=", text) for name in names)
+        if place := next(filter(None, places), None):
+            line = text.count("\n", 0, place.start()) + 1
+    message = re.sub("error: (unknown: )?", "", message, count=1)
+    if _FROM_OTHER_XLA.search(message):
+        message += (
+            f"\nA release other than jaxlib {installed().version} may have written it. Use that "
+            "release, or replay the module.mlir that was dumped beside it."
+        )
+    elif "Only dense elements" in message:
+        message += ". Were large constants elided? Print the module again with them whole."
     elif "unregistered dialect" in message:
         message += ". Remove the ops and attributes that are not StableHLO."
-    return f"{place}: {message}"
+    return f"{source.label}{f':{line + source.first_line - 1}' if line else ''}: {message}"

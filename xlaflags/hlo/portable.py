@@ -13,7 +13,7 @@ import numpy as np
 
 from xlaflags.boundary import hlo
 from xlaflags.errors import ModuleError
-from xlaflags.hlo import literals
+from xlaflags.hlo import literals, shardings, topology
 from xlaflags.hlo.editor import Editor
 from xlaflags.hlo.index import Index, is_annotation, shape_of
 from xlaflags.hlo.shapes import Shape
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from xlaflags.hlo.module import Module
 
 PYTHON_CALLBACK = re.compile(r"python_\w*callback")
+_STARTS = {"async-done": "async-start", "copy-done": "copy-start"}
 _MAKES_DYNAMIC_SIZES = ("set-dimension-size", "dynamic-reshape")
 
 
@@ -35,6 +36,11 @@ class Portable:
         self._fed: list[Shape] = []
         self._sent: list[Message] = []
         self._arity = sum(len(shape.leaves) for shape in module.parameter_shapes)
+        self._finished = {
+            op.operand_ids[0]
+            for op in self._original
+            if op.opcode in _STARTS and self._original.operands(op)[0].opcode == _STARTS[op.opcode]
+        }
         self.proto = module.to_proto().hlo_module
         self.proto.ClearField("schedule")
         reachable = self._original.reachable()
@@ -46,10 +52,19 @@ class Portable:
             self._rewrite(Editor(computation), computation.id == self.proto.entry_computation_id)
         self.notes = list(dict.fromkeys(self.notes))
         self.index = Index(self.proto)
+        if module.partitions > 1:
+            self._adjust_shardings(module)
 
     @functools.cached_property
     def stablehlo(self) -> bytes:
         return hlo.to_stablehlo(self.proto.SerializeToString())
+
+    def _adjust_shardings(self, module: "Module") -> None:
+        if module.optimized_for or topology.is_partitioned(self._original):
+            shardings.keep_from_partitioner(self.index)
+            self.notes.append("It was already split between devices. Shapes are one device's.")
+        elif shardings.replicate_at_the_edges(self.index, every_one=module.replicas > 1):
+            self.notes.append("Some parameters or outputs were whole on each device, not split.")
 
     def _make_static(self) -> None:
         """Arguments fill their bounds, so unless an op makes dynamic sizes, all are static."""
@@ -88,6 +103,17 @@ class Portable:
                 self.notes.append("Fusions ran as plain calls, and the module was optimized again.")
             elif op.opcode == "bitcast":
                 _spell_out_bitcast(editor, op, shape_of(self._original.operands(op)[0]))
+            elif op.opcode == "constant" and op.shape.tuple_shapes:
+                self._split_constant(editor, op)
+            elif op.id in self._finished:
+                editor.become(op, "after-all", [])
+                op.shape.CopyFrom(Shape("token").to_proto())
+            elif op.opcode in _STARTS and op.operand_ids[0] in self._finished:
+                start = self._original.operands(op)[0]
+                called = start.called_computation_ids
+                opcode = "call" if called else "copy"
+                editor.become(op, opcode, start.operand_ids, called_computation_ids=called)
+                self.notes.append("Asynchronous calls and copies ran as plain ones.")
             elif op.opcode == "parameter" and is_entry:
                 numbers = itertools.count(self._first_number[op.parameter_number])
                 _flatten_parameter(editor, op, numbers)
@@ -108,6 +134,18 @@ class Portable:
         editor.finish()
         if is_entry:
             self.proto.host_program_shape.CopyFrom(editor.computation.program_shape)
+
+    def _split_constant(self, editor: Editor, op: Message) -> None:
+        """StableHLO has no constants that are tuples."""
+        arrays = iter(literals.to_arrays(op.literal))
+
+        def constant(leaf: Shape) -> Message:
+            part = editor.add("constant", leaf, literal=literals.from_array(next(arrays), leaf))
+            if op.name in self.unknown_constants:
+                self.unknown_constants.add(part.name)
+            return part
+
+        editor.become(op, "tuple", list(editor.assemble(shape_of(op), constant).operand_ids))
 
     def _infeed(self, editor: Editor, shape: Shape, is_entry: bool) -> Message:
         def fed(leaf: Shape) -> Message:
@@ -141,16 +179,20 @@ class Portable:
             flat = Shape("tuple", (), tuple(map(shape_of, leaves)))
             root = editor.add("tuple", flat, [leaf.id for leaf in leaves])
             editor.computation.root_id = root.id
-        parameters = list(map(shape_of, self._original.entry_parameters()))
+        places = (
+            (number, path)
+            for number, parameter in enumerate(self._original.entry_parameters())
+            for path in shape_of(parameter).paths
+        )
+        flattened = {place: number for number, place in enumerate(places)}
         for entry in (*self.proto.input_output_alias.entries, *self.proto.buffer_donor.entries):
-            number, path = entry.parameter_number, tuple(entry.parameter_shape_index)
-            entry.parameter_number = self._first_number[number] + parameters[number].paths.index(
-                path
-            )
+            place = entry.parameter_number, tuple(entry.parameter_shape_index)
+            entry.parameter_number = flattened[place]
             entry.ClearField("parameter_shape_index")
         positions = {path: position for position, path in enumerate(shape.paths)}
-        for entry in self.proto.input_output_alias.entries if shape_of(root).is_tuple else ():
-            entry.output_shape_index[:] = [positions[tuple(entry.output_shape_index)]]
+        several = len(shape_of(root).leaves) > 1  # StableHLO makes no tuple of a single result.
+        for entry in self.proto.input_output_alias.entries:
+            entry.output_shape_index[:] = [positions[tuple(entry.output_shape_index)]] * several
 
 
 def donated_parameters(module: Message) -> set[int]:
@@ -186,13 +228,13 @@ def _flatten_parameter(editor: Editor, op: Message, numbers: Iterator[int]) -> N
         op.parameter_number = next(numbers)
         op.shape.CopyFrom(shape.to_proto())
         return
-    shardings = list(op.sharding.tuple_shardings) or [op.sharding] * op.HasField("sharding")
-    leaf_shardings = itertools.cycle(shardings)
+    given = list(op.sharding.tuple_shardings) or [op.sharding] * op.HasField("sharding")
+    leaf_shardings = itertools.cycle(given)
 
     def parameter(leaf: Shape) -> Message:
         static = Shape(leaf.element_type, leaf.dimensions)
         value = editor.add("parameter", static, parameter_number=next(numbers))
-        if shardings:
+        if given:
             value.sharding.CopyFrom(next(leaf_shardings))
         for count, dimension in enumerate(leaf.dynamic, 1):
             size = editor.add("constant", Shape("s32"))
@@ -211,20 +253,29 @@ def _flatten_parameter(editor: Editor, op: Message, numbers: Iterator[int]) -> N
 def _spell_out_bitcast(editor: Editor, op: Message, source: Shape) -> None:
     """A bitcast means what the layouts make it mean, and those are about to be chosen anew."""
     target = shape_of(op)
-    if not source.is_array or source.bits != target.bits or source.size != target.size:
-        return
+    if not source.is_array or source.bits * source.size != target.bits * target.size:
+        raise ModuleError(
+            f'the module does not verify: "{op.name}": {source} cannot be bitcast to {target}.'
+        )
 
     def major_first(shape: Shape) -> Sequence[int]:
         return shape.layout[::-1] if shape.layout else range(len(shape.dimensions))
 
     def physical(shape: Shape) -> Shape:
-        return Shape(source.element_type, tuple(shape.dimensions[i] for i in major_first(shape)))
+        return Shape(shape.element_type, tuple(shape.dimensions[i] for i in major_first(shape)))
+
+    def in_rows(shape: Shape) -> Shape:
+        """One row for each element of the wider type."""
+        rows = min(source.size, target.size)
+        width = max(source.bits, target.bits) // shape.bits
+        return Shape(shape.element_type, (rows, width) if width > 1 else (rows,))
 
     value = editor.add(
         "transpose", physical(source), op.operand_ids, dimensions=major_first(source)
     )
+    if source.element_type != target.element_type:
+        value = editor.add("reshape", in_rows(source), [value.id])
+        value = editor.add("bitcast-convert", in_rows(target), [value.id])
     value = editor.add("reshape", physical(target), [value.id])
     back = [major_first(target).index(i) for i in range(len(target.dimensions))]
-    logical = Shape(source.element_type, target.dimensions)
-    value = editor.add("transpose", logical, [value.id], dimensions=back)
-    editor.become(op, "bitcast-convert", [value.id])
+    editor.become(op, "transpose", [value.id], dimensions=back)

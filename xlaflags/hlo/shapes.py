@@ -63,7 +63,10 @@ class Shape:
     def of(cls, dimensions: Any, dtype: Any) -> "Shape":
         import numpy as np
 
-        wanted = np.dtype(dtype).name
+        try:
+            wanted = np.dtype(dtype).name
+        except TypeError:
+            wanted = repr(dtype)
         for name in type_names().values():
             if name != "token" and _dtype_name(name) == wanted:
                 return cls(name, tuple(map(int, dimensions)))

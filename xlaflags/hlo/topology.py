@@ -3,7 +3,8 @@
 import math
 import re
 
-from xlaflags.hlo.index import Index
+from xlaflags.errors import ModuleError
+from xlaflags.hlo.index import Index, is_annotation
 from xlaflags.registry.protos import Message
 
 COLLECTIVES = ("all-", "collective-", "reduce-scatter", "ragged-all-")
@@ -12,6 +13,10 @@ _ACROSS_REPLICAS = ("all-gather", "all-reduce", "reduce-scatter")
 
 def device_counts(index: Index, replicas: int, partitions: int) -> tuple[int, int]:
     """The replicas and partitions: at least those declared, and enough for every op."""
+    if min(replicas, partitions) < 1:
+        raise ModuleError(
+            f"it declares {replicas} replicas and {partitions} partitions. Each must be at least 1."
+        )
     meshes = index.module.frontend_attributes.map.get("xla.sdy.meshes", "")
     for axes in re.findall(r"#sdy\.mesh<\[(.*?)\]", meshes):
         partitions = max(partitions, math.prod(map(int, re.findall(r'"=(\d+)', axes))))
@@ -33,12 +38,11 @@ def device_counts(index: Index, replicas: int, partitions: int) -> tuple[int, in
 
 
 def _tiles(sharding: Message) -> int:
-    if "named_sharding" in sharding.DESCRIPTOR.fields_by_name and sharding.HasField(
-        "named_sharding"
-    ):
+    if sharding.tuple_shardings:
+        return max(map(_tiles, sharding.tuple_shardings))
+    if _is_named(sharding):
         return int(math.prod(axis.size for axis in sharding.named_sharding.mesh.axes))
-    own = math.prod(sharding.tile_assignment_dimensions)
-    return int(max([own, *map(_tiles, sharding.tuple_shardings)]))
+    return int(math.prod(sharding.tile_assignment_dimensions))
 
 
 def _participants(instruction: Message, index: Index) -> int:
@@ -52,9 +56,11 @@ def _participants(instruction: Message, index: Index) -> int:
         iota.num_replica_groups * iota.num_devices_per_group,
         math.prod(axis.size for axis in mesh.axes),
     )
-    if named > 1 or instruction.opcode not in ("all-gather", "reduce-scatter"):
+    if named > 1 or instruction.opcode not in ("all-gather", "reduce-scatter", "all-to-all"):
         return int(named)
     # With no groups, all devices take part, and the shapes tell how many that is.
+    if instruction.opcode == "all-to-all":
+        return 1 if instruction.dimensions else len(instruction.operand_ids)
     result = (*instruction.shape.tuple_shapes, instruction.shape)[0]
     small, large = sorted(
         math.prod(s.dimensions) for s in (result, index.operands(instruction)[0].shape)
@@ -62,6 +68,25 @@ def _participants(instruction: Message, index: Index) -> int:
     return int(large // small) if small else 1
 
 
-def uses_shardy(module: Message) -> bool:
-    """Shardy crashes on GSPMD's annotations, and GSPMD does not know Shardy's."""
-    return "xla.sdy.meshes" in module.frontend_attributes.map
+def is_partitioned(index: Index) -> bool:
+    """Whether a module of several partitions is each device's own code, not the whole's."""
+    if re.search(r"_spmd(\.\d+)?$", index.entry.name):  # As the partitioner names it.
+        return True
+    return not any(op.HasField("sharding") or is_annotation(op) for op in index) and any(
+        op.opcode.startswith((*COLLECTIVES, "partition-id")) for op in index
+    )
+
+
+def uses_shardy(index: Index) -> bool:
+    """Shardy crashes on GSPMD's annotations, and GSPMD crashes or hangs on Shardy's.
+
+    Older releases list Shardy's meshes in an attribute. Newer ones put them in each sharding.
+    """
+    return "xla.sdy.meshes" in index.module.frontend_attributes.map or any(
+        _is_named(op.sharding) for op in index if op.HasField("sharding")
+    )
+
+
+def _is_named(sharding: Message) -> bool:
+    own = any(field.name == "named_sharding" for field, _ in sharding.ListFields())
+    return own or any(map(_is_named, sharding.tuple_shardings))

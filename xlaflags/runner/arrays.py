@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from xlaflags import files
 from xlaflags.boundary.execution import plain
+from xlaflags.boundary.runtime import has_unusual_layout
 from xlaflags.errors import ModuleError
 from xlaflags.hlo.literals import Array
 from xlaflags.hlo.shapes import Shape
@@ -58,6 +60,8 @@ def _matched(value: Any, shape: Shape, position: int) -> Any:
             value = value.view(shape.dtype)
         elif not value.dtype.isnative:
             value = value.astype(value.dtype.newbyteorder("="))
+    elif isinstance(value, jax.Array) and value.is_fully_addressable and has_unusual_layout(value):
+        value = np.asarray(value)  # XLA would read it as if it had the usual one.
     if tuple(value.shape) != shape.shape or value.dtype != shape.dtype:
         raise ModuleError(
             f"input {position} has dtype {value.dtype} and shape {tuple(value.shape)}, but the module takes "
@@ -88,7 +92,7 @@ def load(path: str) -> list[Array]:
             return [archive[name] for name in names]
     except ModuleError:
         raise
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as problem:
+    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as problem:
         raise ModuleError(
             f"cannot read {path}: {files.reason(problem)}. Write it with numpy.savez."
         ) from None

@@ -28,6 +28,8 @@ def for_module(replicas: int, partitions: int, platform: str | None) -> np.ndarr
     if not compiler.has_backend() and each > max(given, jax.config.values["jax_num_cpu_devices"]):
         jax.config.update("jax_num_cpu_devices", _started_by_us := each)
     found = of_platform(platform, local=count == 1)
+    if count == 1 and not platform and (default := jax.config.values["jax_default_device"]):
+        found = of_platform(default) if isinstance(default, str) else [default]
     if len(found) < count and found[0].platform == "cpu":
         raise NeedsFreshWorker(
             f"the module needs {count} devices, and JAX started with {len(found)}. Call "

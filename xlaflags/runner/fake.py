@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from xlaflags.boundary import runtime
 from xlaflags.errors import ModuleError
 from xlaflags.hlo.index import Index, shape_of
 from xlaflags.hlo.loading import load_module
@@ -41,9 +42,7 @@ def fake_data(
     (2, 3)
     """
     whole = _as_shape(shape, dtype)
-    sharding = (
-        jax.sharding.SingleDeviceSharding(device) if isinstance(device, jax.Device) else device
-    )
+    sharding = runtime.sharding([device]) if isinstance(device, jax.Device) else device
     requests = [
         Request(
             leaf,
@@ -118,6 +117,10 @@ def _wished(wish: Wish, shape: Shape) -> Need:
             raise ModuleError(
                 f"{shape} cannot hold {wish!r}. Give whole numbers from {least} to {most}."
             )
+    elif not values.can_hold(shape, need):
+        raise ModuleError(
+            f"{shape} cannot hold {wish!r}. Give a smaller number, or a wider range nearer to zero."
+        )
     return need
 
 

@@ -1,8 +1,9 @@
 """Makes fake arrays on a device, under the generator's own flags."""
 
+import contextlib
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -33,14 +34,28 @@ class Request(NamedTuple):
         return values.plan(self.shape, self.need, self.seed, self.exact)
 
 
+@contextlib.contextmanager
+def generating(options: Options) -> Iterator[None]:
+    """Neither the caller's flags nor its JAX settings, which are meant for its own code."""
+    with (
+        isolated(options),
+        jax.enable_x64(True),
+        jax.disable_jit(False),
+        jax.set_mesh(None),
+        jax.transfer_guard("allow"),
+        jax.numpy_dtype_promotion("standard"),
+        jax.numpy_rank_promotion("allow"),
+    ):
+        yield
+
+
 def make(requests: Sequence[Request], options: Options) -> list[jax.Array]:
-    with isolated(options), jax.enable_x64(True):
+    with generating(options):
         default = jax.device_put(np.zeros(0)).sharding
         placement = next((request.sharding for request in requests if request.sharding), default)
         on_each = sum(request.shape.nbytes for request in requests) // len(placement.device_set)
         memory.require(on_each, list(placement.addressable_devices), "the fake data")
-        with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
-            arrays = [_array(request, request.sharding or default) for request in requests]
+        arrays = [_array(request, request.sharding or default) for request in requests]
     return list(jax.block_until_ready(arrays))
 
 
@@ -86,7 +101,7 @@ def _in_blocks(
     resident = jax.device_put(numbers, placement)
 
     def fill(starts: range) -> None:
-        with jax.enable_x64(True):
+        with jax.enable_x64(True), jax.transfer_guard("allow"):
             for start in starts:
                 block = np.asarray(compiled(resident, np.uint32(start % 2**32)))
                 flat[start : start + _BLOCK] = block[: size - start]

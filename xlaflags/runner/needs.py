@@ -1,6 +1,7 @@
 """Follows each use of a value back to the parameters, to learn what data makes sense there."""
 
 import math
+import re
 from collections import deque
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -24,6 +25,8 @@ class Need(NamedTuple):
     """For rows of indices: how many values each column may take."""
     counts: bool = False
     """It is a loop's counter, so what is added to it must not be zero."""
+    dominant: bool = False
+    """It is factored or solved with, so its diagonal must outweigh the rest of each row."""
 
     def with_(self, other: "Need") -> "Need":
         """Both needs, or this one where they conflict."""
@@ -38,6 +41,7 @@ class Need(NamedTuple):
             "sorted" if "sorted" in (self.order, other.order) else self.order or other.order,
             self.columns or other.columns,
             self.counts or other.counts,
+            self.dominant or other.dominant,
         )
 
 
@@ -69,7 +73,8 @@ _KEEPS_RANGE = {
     "abs", "all-reduce", "ceil", "clamp", "dynamic-update-slice", "floor", "maximum", "minimum",
     "reduce", "reduce-window", "round-nearest-afz", "round-nearest-even", "sqrt",
 }  # fmt: skip
-_CALLS = ("call", "fusion")
+_CALLS = ("call", "fusion", "map")
+_SOLVERS = re.compile("potrf|trsm|^Cholesky$")
 _MAX_UPDATES = 4  # For each value, which keeps the analysis linear.
 _MAX_CALL_DEPTH = 3
 
@@ -115,8 +120,10 @@ class Analysis:
             base, exponent = index.operands(op)
             if (constant := self._constant(exponent)) is None or constant < 0 or constant % 1:
                 yield base, POSITIVE
-        elif opcode == "batch-norm-inference":
-            yield index.operands(op)[4], POSITIVE
+        elif opcode in ("batch-norm-inference", "batch-norm-grad"):
+            yield index.operands(op)[4 if opcode.endswith("inference") else 3], POSITIVE
+        elif opcode in ("cholesky", "triangular-solve") or _SOLVERS.search(op.custom_call_target):
+            yield from ((matrix, Need(dominant=True)) for matrix in index.operands(op)[:1])
         elif opcode in ("dot", "convolution"):
             weights = Need(scale=min(1.0, math.sqrt(3 / max(index.contracted_size(op), 1))))
             yield from ((operand, weights) for operand in index.operands(op)[opcode != "dot" : 2])
@@ -222,6 +229,10 @@ class Analysis:
                 yield _Place(operands[min(path[0], len(operands) - 1)], path[1:], calls), need
             elif operands:
                 yield _Place(operands[0], path, calls), need
+        elif need.dominant and opcode in ("add", "multiply", "divide"):
+            # As in (a + a.T) / 2, and a + jitter.
+            terms = operands[: 1 if opcode == "divide" else 2]
+            yield from ((_Place(o, (), calls), Need(dominant=True)) for o in terms)
         elif (need.low, need.high) != (-INF, INF):
             ranged = need._replace(scale=1.0, value=None)
             yield from (
@@ -246,6 +257,8 @@ class Analysis:
         operands, opcode = self._index.operands(op), op.opcode
         if opcode in _KEEPS_RANGE:
             yield from ((operand, need) for operand in operands)
+        if opcode == "negate" and not need.counts:
+            yield operands[0], need._replace(low=-need.high, high=-need.low)
         if (
             opcode not in ("add", "subtract", "multiply", "divide")
             or operands[0].id == operands[1].id

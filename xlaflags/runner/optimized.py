@@ -20,12 +20,10 @@ from xlaflags.options import DebugOptions
 def runs_as_is(module: Module, platform: str) -> bool:
     """False for a module to optimize (again). Raises if neither way would be faithful."""
     index = module.index
-    if module.partitions > 1 and (
-        module.optimized_for or re.search(r"_spmd(\.\d+)?$", index.entry.name)
-    ):
-        raise _refusal(module, "it is already split between devices")
     if module.optimized_for != platform:
         return False
+    if module.partitions > 1:
+        raise _refusal(module, "it is already split between devices")
     if platform != "cpu":
         raise _refusal(
             module, f"only CPU dumps can skip the compiler's passes, and this is {platform}"
@@ -36,6 +34,8 @@ def runs_as_is(module: Module, platform: str) -> bool:
         raise _refusal(
             module, "it has replicas, or arguments with tuples, special layouts or dynamic sizes"
         )
+    if len(output.tuple_shapes) == 1:
+        raise _refusal(module, "its result is a tuple of one, which jaxlib cannot return")
     if any(
         op.opcode in ("infeed", "outfeed") or portable.PYTHON_CALLBACK.search(op.custom_call_target)
         for op in index

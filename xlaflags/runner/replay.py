@@ -21,7 +21,7 @@ from xlaflags.runner import devices, fake, generator, optimized
 from xlaflags.runner.generator import Request
 from xlaflags.runner.needs import Analysis
 from xlaflags.runner.program import Program, failing_as
-from xlaflags.wiring import Options, current, isolated, override
+from xlaflags.wiring import Options, current, override
 
 
 class Replay:
@@ -48,12 +48,9 @@ class Replay:
             )
         self.parameters = [shape_of(parameter) for parameter in self.index.entry_parameters()]
         self.output_shapes = shape_of(self.index.root(self.index.entry)).leaves
-        self._unknown = [
-            self.index.by_name[name] for name in sorted(unknown) if name in self.index.by_name
-        ]
-        self.has_unknown_constants = any(
-            op.name in module.unknown_constants for op in self._unknown
-        )
+        kept = [op for op in self.index if op.name in unknown] if unknown else []
+        self._unknown = [op for op in kept if op.opcode == "constant"]
+        self.has_unknown_constants = any(op.name in module.unknown_constants for op in kept)
         if self.has_unknown_constants:
             self.notes.append(
                 "Constants shortened to {...} were replaced by fake data, so outputs mean nothing."
@@ -101,11 +98,9 @@ class Replay:
 
     def advice(self, message: str) -> str:
         """The next step after XLA failed to compile with this message."""
-        if re.search("custom.call|ffi handler", message, re.IGNORECASE):
-            targets = dict.fromkeys(
-                op.custom_call_target for op in self.index if not is_annotation(op)
-            )
-            listed = ", ".join([target for target in targets if target][:8])
+        targets = dict.fromkeys(op.custom_call_target for op in self.index if not is_annotation(op))
+        listed = ", ".join([target for target in targets if target][:8])
+        if listed and re.search("custom.call|ffi handler", message, re.IGNORECASE):
             return f"\nThe module calls {listed}. Replay it on a platform, or in a process, that has that code."
         return "\nReplay it on the platform that it was made for." * ("not supported by" in message)
 
@@ -122,7 +117,7 @@ class ModuleProgram(Program):
     def __init__(self, replay: Replay) -> None:
         self.replay, self.name, self.notes = replay, replay.module.name, list(replay.notes)
         self.options = current(self.name)
-        stablehlo, shardy = replay.stablehlo, topology.uses_shardy(replay.index.module)
+        stablehlo, shardy = replay.stablehlo, topology.uses_shardy(replay.index)
         swap = (
             runtime.replacing_stub(replay.serialized) if replay.as_is else contextlib.nullcontext()
         )
@@ -171,7 +166,7 @@ class ModuleProgram(Program):
             )
             for position, array in zip(missing, made, strict=True):
                 arrays[position] = array
-        with isolated(generator_options), jax.enable_x64(True):
+        with generator.generating(generator_options):
             placed = [
                 generator.put(a, sharding) for a, sharding in zip(arrays, shardings, strict=True)
             ]

@@ -151,7 +151,8 @@ class FunctionSubject(Subject):
 
 
 def is_function(target: Any) -> bool:
-    return callable(target) and not isinstance(target, jax.stages.Lowered)
+    stages = jax.stages.Traced, jax.stages.Lowered, jax.stages.Compiled
+    return callable(target) and not isinstance(target, stages)
 
 
 def as_sequence(arguments: Any) -> list[Any]:

@@ -24,6 +24,8 @@ class Form(NamedTuple):
     dtype: Any
     order: str | None = None
     columns: tuple[int, ...] = ()
+    side: int = 0
+    """Of square matrices whose diagonal is all ones."""
 
 
 class Numbers(NamedTuple):
@@ -50,6 +52,10 @@ def plan(shape: Shape, need: Need, seed: str, exact: bool = False) -> tuple[Form
     elif need.value is not None:
         first, last = 0, 0
         constant = _representable(need.value, dtype)
+    elif need.dominant and len(shape.shape) > 1 and shape.shape[-1] == shape.shape[-2] > 0:
+        form = form._replace(side=shape.shape[-1])
+        most = 0.5 / form.side
+        first, last, step = _grid(dtype, most / 2 if need.low > 0 else -most, most)
     else:
         first, last, step = _grid(dtype, *((need.low, need.high) if exact else _real_range(need)))
     keys = np.frombuffer(hashlib.blake2s(seed.encode(), digest_size=8).digest(), "<u4")
@@ -69,6 +75,14 @@ def integer_limits(shape: Shape) -> tuple[int, int]:
     return int(info.min), int(info.max)
 
 
+def can_hold(shape: Shape, need: Need) -> bool:
+    """Whether a float type has the need's value, give or take rounding, or any in its range."""
+    if need.value is not None:
+        return not float(ml_dtypes.finfo(shape.dtype).max) < abs(need.value) < math.inf
+    first, _, step = _grid(shape.dtype, need.low, need.high)
+    return need.low <= first * step < need.high
+
+
 def compute(xp: Any, position: Any, form: Form, numbers: Numbers) -> Any:
     """The values at these flat positions (uint32). `xp` is numpy or jax.numpy."""
     keys, first, count, step, constant = numbers
@@ -83,9 +97,10 @@ def compute(xp: Any, position: Any, form: Form, numbers: Numbers) -> Any:
         return drawn(0).astype(xp.int64).astype(form.dtype)
     real = drawn(0).astype(xp.int32).astype(step.dtype) * step + constant
     if form.dtype.kind == "c":
-        return (real + 1j * (drawn(1).astype(xp.int32).astype(step.dtype) * step)).astype(
-            form.dtype
-        )
+        real = real + 1j * (drawn(1).astype(xp.int32).astype(step.dtype) * step)
+    if form.side:
+        side = xp.uint32(form.side)
+        real = xp.where(position % side == position // side % side, 1, real)
     return real.astype(form.dtype)
 
 

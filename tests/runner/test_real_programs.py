@@ -1,0 +1,129 @@
+"""Programs that JAX ran and XLA dumped, replayed from those dumps."""
+
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+from jax.sharding import Mesh, NamedSharding
+from jax.sharding import PartitionSpec as P
+
+import xlaflags
+from xlaflags import ModuleError
+
+RANDOM = np.random.default_rng(0)
+
+
+def reals(*shape):
+    return RANDOM.normal(size=shape).astype(np.float32)
+
+
+def adam(weights, mean, variance, count, x, labels):
+    def loss(weights):
+        return -jnp.take_along_axis(jax.nn.log_softmax(x @ weights), labels[:, None], 1).mean()
+
+    gradient = jax.grad(loss)(weights)
+    mean, variance = 0.9 * mean + 0.1 * gradient, 0.999 * variance + 0.001 * gradient**2
+    scale = jnp.sqrt(variance / (1 - 0.999 ** (count + 1))) + 1e-8
+    return weights - 1e-3 * mean / scale, mean, variance
+
+
+def solve(a, b):
+    return jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(a), True), b), jnp.linalg.qr(a)
+
+
+def control(n, which, x):
+    return lax.switch(which, [jnp.sin, jnp.cos], lax.fori_loop(0, n, lambda _, x: 1.5 * x, x))
+
+
+def printing(x):
+    jax.debug.print("{}", x, ordered=True)
+    return 2 * x
+
+
+PROGRAMS = {
+    "sorting": (lambda x: (jnp.argsort(x), lax.top_k(x, 3), jnp.fft.rfft(x)), reals(4, 16)),
+    "linear algebra": (solve, 0.01 * reals(40, 40) + np.eye(40, dtype=np.float32), reals(40)),
+    "random": (lambda key: jax.random.uniform(key, (9,)), np.array([0, 7], np.uint32)),
+    "control flow": (control, np.int32(3), np.int32(1), reals(3)),
+    "scatter": (lambda x, i, u: x.at[i].add(u), reals(9), np.array([8, 1, 1], np.int32), reals(3)),
+    "attention": (lambda q: jax.nn.dot_product_attention(q, q, q), reals(1, 8, 2, 4)),
+    "optimizer": (
+        adam,
+        *(reals(8, 5), reals(8, 5), reals(8, 5) ** 2, np.int32(1)),
+        *(reals(4, 8), np.arange(4, dtype=np.int32)),
+    ),
+    "cross entropy": (lambda p: jnp.log(p) + jnp.log1p(-p), np.full(50, 0.3, np.float32)),
+    "printing": (printing, reals(3)),
+}
+
+
+def dump(function, *arguments):
+    flags = "--xla_dump_to=dump --xla_dump_hlo_as_text --xla_dump_hlo_as_proto"
+    with xlaflags.override(f"{flags} --xla_dump_large_constants"):
+        return jax.tree.leaves(jax.block_until_ready(function(*arguments)))
+
+
+def file(suffix):
+    return max(Path("dump").glob(f"*{suffix}"))
+
+
+def assert_same_bits(result, expected):
+    pairs = zip(result.outputs, result.output_summary, strict=True)
+    outputs = [np.asarray(output) for output, summary in pairs if summary.shape != "token[]"]
+    assert [(a.dtype, a.shape, a.tobytes()) for a in outputs] == [
+        (a.dtype, a.shape, np.asarray(a).tobytes()) for a in expected
+    ]
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_dump_gives_the_bits_of_jit_and_stays_finite_on_fake_data(name):
+    function, *arguments = PROGRAMS[name]
+    expected = dump(jax.jit(function), *arguments)
+    module = xlaflags.load_module(file("before_optimizations.txt"))
+    assert_same_bits(xlaflags.run(module, arguments, repeats=1), expected)
+    assert all(output.finite for output in xlaflags.run(module, repeats=1).output_summary)
+
+
+def test_a_callback_with_a_result_is_refused_but_its_function_runs():
+    function = jax.jit(lambda x: jax.pure_callback(np.sin, x, x))
+    expected = dump(function, x := reals(3))
+    with pytest.raises(ModuleError, match="calls back into Python"):
+        xlaflags.run("dump")
+    assert_same_bits(xlaflags.run(function, [x], repeats=1), expected)
+
+
+def sharded_programs():
+    mesh = Mesh(np.array(jax.devices()[:4]).reshape(2, 2), ("a", "b"))
+
+    def exchange(x):
+        return lax.psum(x, "a"), lax.ppermute(x, "b", [(0, 1), (1, 0)])
+
+    return {
+        "automatic": jax.jit(
+            lambda x: (x + 1, x.T @ x), in_shardings=NamedSharding(mesh, P("a")), donate_argnums=0
+        ),
+        "shard_map": jax.jit(
+            jax.shard_map(exchange, mesh=mesh, in_specs=P("a", "b"), out_specs=P("a", "b"))
+        ),
+        "pmap": jax.pmap(lambda x: lax.psum(x, "i") * lax.axis_index("i"), "i"),
+    }
+
+
+@pytest.mark.parametrize("shardy", [True, False], ids=["Shardy", "GSPMD"])
+@pytest.mark.parametrize("name", ["automatic", "shard_map", "pmap"])
+def test_a_sharded_dump_replays_on_as_many_devices(name, shardy):
+    x, usual = reals(4, 6), jax.config.jax_use_shardy_partitioner
+    jax.config.update("jax_use_shardy_partitioner", shardy)
+    try:
+        expected = dump(sharded_programs()[name], x)
+    finally:
+        jax.config.update("jax_use_shardy_partitioner", usual)
+    for suffix in ("before_optimizations.txt", "before_optimizations.hlo.pb"):
+        result = xlaflags.run(file(suffix), [x], repeats=2)
+        assert result.devices == len(result.outputs[0].devices()) == 4
+        assert_same_bits(result, expected)
+    with pytest.raises(ModuleError, match=r"split between devices.*before_optimizations"):
+        xlaflags.run(file("after_optimizations.txt"))
