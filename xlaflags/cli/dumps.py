@@ -39,10 +39,7 @@ def main(arguments: argparse.Namespace) -> int:
             f"no module in {arguments.folder} matches {arguments.module!r}. It has {names}."
         )
     if arguments.diff:
-        touched = [
-            dump for dump in found if any(c.name == arguments.diff for c in dumps.changes(dump))
-        ]
-        diff = "".join(dumps.pass_diff(dump, arguments.diff) for dump in touched or found[-1:])
+        diff = dumps.pass_diff(found, arguments.diff)
         output.print_json({"modules": [], "diff": diff}) if arguments.json else print(diff, end="")
     elif arguments.json:
         output.print_json({"modules": list(map(dumps.summary, found))})

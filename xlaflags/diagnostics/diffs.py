@@ -24,6 +24,10 @@ class _Computation(NamedTuple):
     is_entry: bool
     instructions: list[_Instruction]
 
+    @property
+    def unnumbered(self) -> str:
+        return _NUMBERING.sub("", "\n".join(op.line for op in self.instructions))
+
 
 class _Unpaired:
     """Names of the old module that have no counterpart yet, by whatever may identify them."""
@@ -51,9 +55,13 @@ def changed_lines(old_text: str, new_text: str) -> list[str]:
     lines = [f"-{old_title}", f"+{new_title}"] * (old_title != new_title)
     by_name = {old.name: old for old in olds}
     partners = _paired(olds, news)
+    # Calling any of a set of twins, such as the many copies of `add`, is the same.
+    first: dict[str, str] = {}
+    old_callees = {old.name: first.setdefault(old.unnumbered, old.name) for old in olds}
+    new_callees = {new: old_callees[old] for new, old in partners.items()}
     for new in news:
         before = by_name.pop(partners[new.name]).instructions if new.name in partners else []
-        if changes := list(_changes(before, new.instructions, partners)):
+        if changes := list(_changes(before, new.instructions, old_callees, new_callees)):
             lines += [f"@@ {new.name}{' (added)' * (not before)} @@", *changes]
     for old in by_name.values():
         lines += [f"@@ {old.name} (removed) @@", *(f"-{op.line}" for op in old.instructions)]
@@ -79,7 +87,7 @@ def _paired(olds: list[_Computation], news: list[_Computation]) -> dict[str, str
     """The old name of each new computation. The surest likeness is tried first."""
 
     def likenesses(computation: _Computation) -> tuple[Hashable, ...]:
-        body = _NUMBERING.sub("", "\n".join(op.line for op in computation.instructions))
+        body = computation.unnumbered
         name = "ENTRY " if computation.is_entry else computation.name
         return (0, name, body), (1, computation.is_entry, body), (2, name), _NUMBERING.sub("", name)
 
@@ -93,27 +101,33 @@ def _paired(olds: list[_Computation], news: list[_Computation]) -> dict[str, str
 
 
 def _changes(
-    olds: list[_Instruction], news: list[_Instruction], computations: dict[str, str]
+    olds: list[_Instruction],
+    news: list[_Instruction],
+    old_callees: dict[str, str],
+    new_callees: dict[str, str],
 ) -> Iterator[str]:
     """An instruction is unchanged if it does the same to the counterparts of its operands."""
     partners: dict[str, str] = {}
 
-    def meaning(op: _Instruction, is_new: bool) -> str:
+    def meaning(op: _Instruction, operands: dict[str, str], callees: dict[str, str]) -> str:
         def as_old(word: re.Match[str]) -> str:
-            return partners.get(word[1]) or computations.get(word[1], word[1])
+            return operands.get(word[1]) or callees.get(word[1], word[1])
 
         name, _, body = op.line.partition(" = ")
-        return "ROOT " * ("ROOT " in name) + _REFERENCE.sub(as_old if is_new else r"\1", body)
+        return "ROOT " * ("ROOT " in name) + _REFERENCE.sub(as_old, body)
 
     def outline(op: _Instruction, namesakes: Container[str]) -> Hashable:
         """What an edited instruction is known by: its name, or else one that was renumbered."""
         return (op.name,) if op.name in namesakes else (_NUMBERING.sub("", op.name), op.shape)
 
     by_name, new_names = {op.name: op for op in olds}, {op.name for op in news}
-    unpaired = _Unpaired({op.name: (meaning(op, False), outline(op, new_names)) for op in olds})
+    same = {name: name for name in by_name}
+    unpaired = _Unpaired(
+        {op.name: (meaning(op, same, old_callees), outline(op, new_names)) for op in olds}
+    )
     edits = []
     for op in news:
-        old = unpaired.take(meaning(op, True), op.name)
+        old = unpaired.take(meaning(op, partners, new_callees), op.name)
         if not old:
             # An edited instruction keeps its counterpart, so that its users do not show as well.
             old = unpaired.take(outline(op, by_name), op.name)

@@ -75,16 +75,17 @@ def changes(dump: DumpedModule) -> list[Change]:
     return found
 
 
-def pass_diff(dump: DumpedModule, name: str) -> str:
+def pass_diff(dumps: list[DumpedModule], name: str) -> str:
     """What each run of a pass changed, ignoring renumbering."""
-    runs = changes(dump)
+    runs = [run for dump in dumps for run in changes(dump)]
     if found := [_diff(run.before, run.after) for run in runs if run.name == name and run.before]:
         return "".join(found)
     known = ", ".join(dict.fromkeys(run.name for run in runs))
     advice = (
         f"These did: {known}." if known else "Dump with --xla_dump_hlo_pass_re=.* to see passes."
     )
-    raise ModuleError(f"no pass named {name!r} changed {dump.name}. {advice}")
+    subject = dumps[0].name if len(dumps) == 1 else "any of these modules"
+    raise ModuleError(f"no pass named {name!r} changed {subject}. {advice}")
 
 
 def _diff(old_path: str, new_path: str) -> str:
@@ -119,7 +120,7 @@ def _module_in(path: str) -> Any:
 
 def _flags(text_proto: str) -> str:
     """Read as text, so that fields of any release are shown."""
-    text = re.sub(r' \{\s*key: "(.*)"\s*value: "(.*)"\s*\}', r': "\1=\2"', text_proto)
+    text = re.sub(r':? \{\s*key: "(.*)"\s*value: "(.*)"\s*\}', r': "\1=\2"', text_proto)
     values: dict[str, list[str]] = {}
     for name, value in re.findall(r'^(\w+): "?(.*?)"?\r?$', text, re.MULTILINE):
         plain = codecs.escape_decode(value.encode(), "ignore")[0] if "\\" in value else None

@@ -56,7 +56,7 @@ class Watcher:
     def __call__(self, call: Call) -> list[Any]:
         self.sampler.runs += 1
         _pending[self] = None
-        is_due = self._steps or time.monotonic() >= _next_round
+        is_due = self._steps or (time.monotonic() >= _next_round and not self.is_idle)
         if not (is_due and _measuring.acquire(blocking=False)):
             return call.execute()
         try:

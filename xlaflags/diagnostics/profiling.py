@@ -1,5 +1,6 @@
 """Measures executions with XLA's own event trace."""
 
+import math
 import statistics
 import time
 from collections import Counter, defaultdict, deque
@@ -26,8 +27,12 @@ def optimized_index(executable: Any) -> Index:
     return Index(installed().protos["HloModuleProto"].FromString(serialized))
 
 
+def _latest() -> deque[float]:
+    return deque(maxlen=15)
+
+
 class Sampler:
-    """Running totals for one executable, whose size does not grow with the number of runs.
+    """Measurements of one executable, whose size does not grow with the number of runs.
 
     Each `execute` that it is given must wait for its results.
     """
@@ -49,13 +54,14 @@ class Sampler:
 
     def reset(self) -> None:
         self.runs = 0
-        self._untraced: deque[float] = deque(maxlen=25)
+        self._untraced = _latest()
         self._forget_samples()
 
     def _forget_samples(self) -> None:
-        self._samples, self._wall = 0, 0.0
-        self._seconds: dict[str, float] = defaultdict(float)
-        self._calls: Counter[str] = Counter()
+        self._samples, self._walls = 0, _latest()
+        self._seconds: dict[str, deque[float]] = defaultdict(_latest)
+        self._appearances: Counter[str] = Counter()
+        self._events: Counter[str] = Counter()
         self._spans: list[Span] = []
         self._unread: Trace | None = None
         self._is_provisional = self._was_cut = False
@@ -84,16 +90,18 @@ class Sampler:
         return result
 
     def read(self) -> None:
-        """Add the latest trace to the totals, and free it."""
+        """Add the latest trace to the measurements, and free it."""
         trace, self._unread = self._unread, None
         if trace is None:
             return
         timeline = Timeline(trace.data, self.index.module.name)
-        for name, nanoseconds in timeline.share_out(self._containers).items():
-            self._seconds[name] += nanoseconds / 1e9
-        self._calls.update(span.name for span in timeline.spans)
+        nanoseconds = timeline.share_out(self._containers)
+        for name, count in Counter(span.name for span in timeline.spans).items():
+            self._seconds[name].append(nanoseconds.get(name, 0.0) / 1e9)
+            self._appearances[name] += 1
+            self._events[name] += count
         self._samples += 1
-        self._wall += trace.cut_after or trace.seconds
+        self._walls.append(trace.cut_after or trace.seconds)
         self._spans = timeline.spans[:MAX_SPANS]
         self._was_cut |= bool(trace.cut_after)
 
@@ -101,10 +109,14 @@ class Sampler:
         """Given the time of a run with no trace, the cost of tracing is taken out."""
         self.read()
         samples, notes = max(self._samples, 1), []
-        seconds = {name: self._seconds[name] / samples for name in self._calls}
-        calls = {name: count / samples for name, count in self._calls.items()}
+        # Medians, so that one stall does not put a cheap op first. An op in a branch runs only at times.
+        seconds = {
+            name: statistics.median(times) * self._appearances[name] / samples
+            for name, times in self._seconds.items()
+        }
+        events = {name: count / samples for name, count in self._events.items()}
         in_ops = sum(seconds.values())
-        wall = traced = max(self._wall / samples, in_ops, 1e-9)
+        wall = traced = max(statistics.median(self._walls or [0.0]), in_ops, 1e-9)
         if self._was_cut:
             notes.append(
                 f"To bound memory, the trace covers only the first {units.seconds(traced)} "
@@ -112,14 +124,14 @@ class Sampler:
             )
         elif untraced_seconds and untraced_seconds < traced:
             if untraced_seconds < in_ops:
-                seconds = self._less(in_ops * (1 - untraced_seconds / traced), seconds, calls)
+                seconds = self._less(in_ops * (1 - untraced_seconds / traced), seconds, events)
             wall = max(untraced_seconds, sum(seconds.values()))
             if sum(seconds.values()) < 0.9 * in_ops:
                 notes.append(
                     f"Tracing slowed a run to {units.seconds(traced)}. That cost was taken out, "
                     "so the times of very short ops are estimates."
                 )
-        ops, running = [], 0.0
+        ops, running, calls = [], 0.0, self._calls(events)
         for name in sorted(seconds, key=lambda name: -seconds[name]):
             running += seconds[name] / wall
             timing = (
@@ -127,24 +139,35 @@ class Sampler:
                 seconds[name],
                 seconds[name] / wall,
                 running,
-                calls[name] / self._devices,
+                calls[name],
             )
             ops.append(self._described(Op(*timing)))
         runs = max(self.runs, self._samples)
         return Profile(self.name, wall, ops, self._samples, runs, self._spans, notes)
 
+    def _calls(self, events: dict[str, float]) -> dict[str, float]:
+        """One call may make several events, as a sort's does, so count its computation's runs."""
+        index = self.index
+        homes = {n: index.parent[index.by_name[n].id] if n in index.by_name else n for n in events}
+        runs: dict[int | str, float] = {index.entry.id: 1.0}
+        for name, home in homes.items():
+            runs[home] = min(runs.get(home, math.inf), events[name] / self._devices)
+        return {name: runs[home] for name, home in homes.items()}
+
     def _less(
-        self, excess: float, seconds: dict[str, float], calls: dict[str, float]
+        self, excess: float, seconds: dict[str, float], events: dict[str, float]
     ) -> dict[str, float]:
         """Take the excess out of the time that recording may have cost. Long ops keep theirs."""
 
-        def events(name: str) -> float:
+        def paid_for(name: str) -> float:
             # A loop pays for the part of recording that lies between its ops.
             inner = self.index.called(self._containers[name]) if name in self._containers else ()
             held = (op.name for computation in inner for op in computation.instructions)
-            return calls[name] + sum(calls.get(op, 0) for op in held)
+            return events[name] + sum(events.get(op, 0) for op in held)
 
-        suspect = {name: min(time, _EVENT_SECONDS * events(name)) for name, time in seconds.items()}
+        suspect = {
+            name: min(time, _EVENT_SECONDS * paid_for(name)) for name, time in seconds.items()
+        }
         part = min(excess / sum(suspect.values()), 0.99)
         return {name: time - part * suspect[name] for name, time in seconds.items()}
 

@@ -1,5 +1,6 @@
 """Carries out the service flags, as each module is compiled and as each scope ends."""
 
+import atexit
 import functools
 import itertools
 import json
@@ -104,6 +105,7 @@ def _warn_of_unmet_needs(options: DebugOptions) -> None:
             warn(FlagWarning(finding.message, flag=flag, origin=finding.origin, suggestion=needed))
 
 
+@atexit.register  # For a scope that an exception ended, such as Ctrl-C.
 def _report_profiles(at_least: int = 1) -> None:
     for profile, options in job_profiles.take(at_least):
         show_profile(profile)
