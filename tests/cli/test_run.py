@@ -46,6 +46,7 @@ def test_a_dumped_training_step_runs_and_only_it_is_dumped_again(write):
 def test_real_inputs_give_saved_outputs_from_standard_input():
     x = np.arange(12).reshape(4, 3).astype(ml_dtypes.bfloat16)
     np.savez("in pût.npz", x, x)
+    os.mkdir("-")  # As --xla_dump_to=- does.
     files = "--inputs", "in pût.npz", "--save-outputs", "new földer/out.npz"
     text = ADD.replace("f32", "bf16")
     (entry,) = document("run", "-", *files, "--value=y=2", "--repeats=3", input=text)["modules"]

@@ -98,6 +98,14 @@ def test_one_of_several_modules_is_picked_by_name():
         load_module(both, "third")
 
 
+def test_shortened_constants_are_known_whatever_their_attributes():
+    module = load_module("""ENTRY main {
+      whole = f32[2] constant({1, 2}), metadata={op_name="constant({...})"}
+      ROOT short = f32[20] constant({...}), backend_config={"queue":"0"}
+    }""")
+    assert [name.split(".")[0] for name in module.unknown_constants] == ["short"]
+
+
 def test_a_plain_folder_offers_every_file(write):
     write("folder/module_add.hlo", ADD)
     assert load_module("folder").name == "add"
@@ -133,6 +141,7 @@ def test_a_faulty_module_is_an_exception_with_its_place(root, message, write):
         (ADD.encode("utf-16"), "UTF-8"),
         (ADD.replace("add\n", "add, replica_count=0\n"), "at least 1"),
         (STABLEHLO.replace("4x3", "?x3"), "unknown size"),
+        ("ENTRY e { ROOT c = f32[99999,99999]{1,0} constant({...}) }", "2 GiB"),
         (42, "from a int"),
     ],
 )

@@ -127,3 +127,17 @@ def test_a_sharded_dump_replays_on_as_many_devices(name, shardy):
         assert_same_bits(result, expected)
     with pytest.raises(ModuleError, match=r"split between devices.*before_optimizations"):
         xlaflags.run(file("after_optimizations.txt"))
+
+
+def test_a_dump_from_after_the_partitioner_runs_as_each_devices_code():
+    def function(x):
+        def step(total, _):
+            return lax.cond(total > 0, lambda: total + x.sum(), lambda: x.sum()), None
+
+        return lax.scan(step, 0.0, length=3)[0]
+
+    rows = NamedSharding(Mesh(jax.devices()[:4], "a"), P("a"))
+    with xlaflags.override(xla_dump_hlo_pass_re="spmd-partitioning"):
+        dump(jax.jit(function, in_shardings=rows), reals(8, 3))
+    result = xlaflags.run(file("after_spmd-partitioning*.txt"), [np.ones((2, 3), "f4")], repeats=1)
+    assert (result.devices, result.outputs[0]) == (4, 3 * 8 * 3)

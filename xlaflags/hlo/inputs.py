@@ -50,7 +50,7 @@ def in_path(path: str, pattern: str | None = None) -> Iterator[Source]:
     """The modules of a file, a folder or "-". Those of unknown name pass the filter for now."""
     wanted = name_filter(pattern).search if pattern else bool
     try:
-        if os.path.isdir(path):
+        if path != "-" and os.path.isdir(path):  # --xla_dump_to=- leaves a folder of that name.
             dumps, others = dump_folder.scan(path)
             found = (s for d in dumps if wanted(d.name) for s in _in_dump(d))
             yield from found if dumps else (s for other in others for s in in_path(other, pattern))

@@ -14,14 +14,16 @@ from xlaflags.boundary import hlo
 from xlaflags.errors import ModuleError
 from xlaflags.hlo import capture, literals, topology
 from xlaflags.hlo.index import Index
-from xlaflags.hlo.inputs import Source
+from xlaflags.hlo.inputs import MAX_BYTES, Source
 from xlaflags.hlo.module import Module
+from xlaflags.hlo.shapes import Shape
 from xlaflags.registry import installed
 from xlaflags.registry.protos import Message
 
 _CONTAINERS = ("HloProto", "HloUnoptimizedSnapshot", "HloSnapshot", "HloModuleProto")
 _CONSTANT = re.compile(r'\bconstant\((?:[^()"]++|\([^()"]*+\))*+\)')
-_SHORTENED_MARK = "xlaflags.shortened"
+_SHORTENED = re.compile(r"= (\w+\[[\d,]*\])\S* constant\(\{\.\.\.\}\)")
+_SHORTENED_MARK = "xlaflags_shortened"
 _FROM_OTHER_XLA = re.compile(
     r"unexpected attribute|Unknown opcode|\w#\d|sharding=\{+(mesh|single_device)\["
 )
@@ -71,6 +73,11 @@ def _parse(source: Source) -> Module:
 
 def _from_text(text: str, source: Source) -> Module:
     container = installed().protos["HloProto"]()
+    if sum(Shape.parse(shape).nbytes for shape in _SHORTENED.findall(text)) > MAX_BYTES:
+        raise ModuleError(
+            "its constants come to more than the 2 GiB that a module can hold. "
+            "Pass the large arrays to the function as arguments, and dump it again."
+        )
     # XLA's parser invents values for `{...}`. Mark those constants, since it may rename them.
     marked = _CONSTANT.sub(_mark_if_shortened, text) if "..." in text else text
     # Newer releases let top-k say whether it must be stable. In older ones it always is.
@@ -83,8 +90,8 @@ def _from_text(text: str, source: Source) -> Module:
     unknown = set()
     for computation in container.hlo_module.computations if marked != text else ():
         for instruction in computation.instructions:
-            if instruction.backend_config == _SHORTENED_MARK.encode():
-                instruction.ClearField("backend_config")
+            if any(s.stat_name == _SHORTENED_MARK for s in instruction.statistics_viz.statistics):
+                instruction.ClearField("statistics_viz")
                 unknown.add(instruction.name)
     header = re.search(r"^[ \t]*HloModule.*", text, re.MULTILINE)
     declared = dict(
@@ -110,7 +117,9 @@ def _parses_stable_topk() -> bool:
 
 
 def _mark_if_shortened(constant: re.Match[str]) -> str:
-    return constant[0] + f', backend_config="{_SHORTENED_MARK}"' * ("..." in constant[0])
+    # No attribute may be given twice, and dumps do not use this one.
+    mark = f", statistics={{visualizing_index=0,{_SHORTENED_MARK}=1}}"
+    return constant[0] + mark * ("..." in constant[0])
 
 
 def _from_proto(source: Source) -> Module:

@@ -31,6 +31,7 @@ class Portable:
     def __init__(self, module: "Module") -> None:
         self.notes: list[str] = []
         """How running the rewritten module differs from running the original."""
+        self.grid = module.replicas, module.partitions
         self.unknown_constants = set(module.unknown_constants)
         self._original = module.index
         self._fed: list[Shape] = []
@@ -42,7 +43,8 @@ class Portable:
             if op.opcode in _STARTS and self._original.operands(op)[0].opcode == _STARTS[op.opcode]
         }
         self.proto = module.to_proto().hlo_module
-        self.proto.ClearField("schedule")
+        for by_compiler in ("schedule", "spmd_parameters_shardings", "spmd_output_sharding"):
+            self.proto.ClearField(by_compiler)
         reachable = self._original.reachable()
         for position in reversed(range(len(self.proto.computations))):
             if self.proto.computations[position].id not in reachable:
@@ -60,11 +62,18 @@ class Portable:
         return hlo.to_stablehlo(self.proto.SerializeToString())
 
     def _adjust_shardings(self, module: "Module") -> None:
-        if module.optimized_for or topology.is_partitioned(self._original):
-            shardings.keep_from_partitioner(self.index)
+        if not (module.optimized_for or topology.is_partitioned(self._original)):
+            if shardings.replicate_at_the_edges(self.index, every_one=module.replicas > 1):
+                self.notes.append("Some parameters or outputs were whole on each device.")
+        elif module.replicas > 1:
+            raise ModuleError(
+                "it has replicas and is already split between devices, which cannot be replayed. "
+                "Replay its before_optimizations dump instead."
+            )
+        else:
+            shardings.partitions_to_replicas(self.index, module.partitions)
+            self.grid = module.partitions, 1
             self.notes.append("It was already split between devices. Shapes are one device's.")
-        elif shardings.replicate_at_the_edges(self.index, every_one=module.replicas > 1):
-            self.notes.append("Some parameters or outputs were whole on each device, not split.")
 
     def _make_static(self) -> None:
         """Arguments fill their bounds, so unless an op makes dynamic sizes, all are static."""

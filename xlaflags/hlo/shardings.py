@@ -1,20 +1,35 @@
 """Changes the shardings of a rewritten module where jaxlib could not run it as it is."""
 
 from xlaflags.hlo.index import Index
+from xlaflags.hlo.topology import ACROSS_REPLICAS, COLLECTIVES
 from xlaflags.registry.protos import Message
 
 
-def keep_from_partitioner(index: Index) -> None:
-    """For code that is already each device's own. XLA always partitions, but not manual ops."""
-    _clear_summaries(index.module)
-    pending, seen = [index.entry], set()
-    while pending:
-        for op in pending.pop().instructions:
-            op.ClearField("sharding")
-            op.sharding.type = "MANUAL"
-            if op.opcode in ("call", "conditional", "while"):
-                pending += [called for called in index.called(op) if called.id not in seen]
-                seen.update(op.called_computation_ids)
+def partitions_to_replicas(index: Index, count: int) -> None:
+    """For code that is already each device's own: XLA would partition it again, but not replicas."""
+    for op in index:
+        op.ClearField("sharding")
+        if op.opcode == "replica-id":
+            op.opcode = "constant"
+            op.literal.shape.CopyFrom(op.shape)
+            op.literal.u32s.append(0)
+        elif op.opcode == "partition-id":
+            op.opcode = "replica-id"
+        elif op.opcode.startswith(COLLECTIVES) and not op.opcode.endswith("-done"):
+            if not op.channel_id:  # It was among the one replica.
+                _set_groups(op, [[device] for device in range(count)])
+            elif op.opcode.startswith(ACROSS_REPLICAS) and not op.use_global_device_ids:
+                _set_groups(op, [list(range(count))])
+            op.ClearField("channel_id")
+            op.ClearField("use_global_device_ids")
+
+
+def _set_groups(op: Message, groups: list[list[int]]) -> None:
+    for field, _ in op.ListFields():
+        if field.name.endswith(("replica_groups", "device_list", "replica_group_list")):
+            op.ClearField(field.name)
+    for group in groups:
+        op.collective_device_list.replica_groups.add(replica_ids=group)
 
 
 def replicate_at_the_edges(index: Index, *, every_one: bool) -> bool:
@@ -27,11 +42,4 @@ def replicate_at_the_edges(index: Index, *, every_one: bool) -> bool:
             if any(count > 1 and (every_one or size % count) for size, count in tiles):
                 sharding.Clear()
                 found = True
-    if found:
-        _clear_summaries(index.module)
     return found
-
-
-def _clear_summaries(module: Message) -> None:
-    module.ClearField("spmd_parameters_shardings")
-    module.ClearField("spmd_output_sharding")

@@ -8,7 +8,7 @@ from xlaflags.hlo.index import Index, is_annotation
 from xlaflags.registry.protos import Message
 
 COLLECTIVES = ("all-", "collective-", "reduce-scatter", "ragged-all-")
-_ACROSS_REPLICAS = ("all-gather", "all-reduce", "reduce-scatter")
+ACROSS_REPLICAS = ("all-gather", "all-reduce", "reduce-scatter")
 
 
 def device_counts(index: Index, replicas: int, partitions: int) -> tuple[int, int]:
@@ -30,7 +30,7 @@ def device_counts(index: Index, replicas: int, partitions: int) -> tuple[int, in
             count = _participants(instruction, index)
             if instruction.use_global_device_ids:
                 total = max(total, count)
-            elif instruction.channel_id and not instruction.opcode.startswith(_ACROSS_REPLICAS):
+            elif instruction.channel_id and not instruction.opcode.startswith(ACROSS_REPLICAS):
                 partitions = max(partitions, count)
             else:
                 replicas = max(replicas, count)

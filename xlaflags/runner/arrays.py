@@ -93,8 +93,10 @@ def load(path: str) -> list[Array]:
     except ModuleError:
         raise
     except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as problem:
+        # NumPy cannot read back its own description of float8_e5m2.
+        how = ', with 8-bit floats as array.view("V1")' * ("<f1" in str(problem))
         raise ModuleError(
-            f"cannot read {path}: {files.reason(problem)}. Write it with numpy.savez."
+            f"cannot read {path}: {files.reason(problem)}. Write it with numpy.savez{how}."
         ) from None
 
 

@@ -36,6 +36,7 @@ class Replay:
         self.index, unknown = module.index, set(module.unknown_constants)
         if not self.as_is:
             self.index, unknown = module.portable.index, module.portable.unknown_constants
+            self.devices = self.devices.reshape(module.portable.grid)
             self.notes += module.portable.notes
             if module.optimized_for:
                 self.notes.append(
