@@ -154,6 +154,13 @@ def test_loop_bounds_are_small():
         assert 0 < stop - start <= 8
 
 
+def test_a_loop_whose_condition_is_data_ends():
+    def loop(go):
+        return lax.while_loop(lambda state: state[0], lambda state: (state[0], 1), (go, 0))
+
+    assert not any(arguments_for(loop, "pred[]", seed=seed)[0] for seed in range(8))
+
+
 def test_a_parameter_takes_the_range_or_the_value_asked_for():
     x, y = fake_arguments(ADD, parameters={0: (10, 20), "y": 0.1})
     assert 10 <= x.min() < x.max() < 20

@@ -146,7 +146,10 @@ class Analysis:
         elif opcode == "conditional" and shape_of(selector := index.operands(op)[0]).bits > 8:
             yield selector, Need(0, len(op.called_computation_ids) - 1)
         elif opcode == "while":
-            yield from self._loop_bounds(index.called(op)[1], _MAX_CALL_DEPTH)
+            condition = index.called(op)[1]
+            yield from self._loop_bounds(condition, _MAX_CALL_DEPTH)
+            # A condition that is itself data, as from infeed, might never change.
+            yield index.root(condition), Need(value=0)
 
     def _indices(self, op: Message) -> tuple[Message, Need]:
         operands = self._index.operands(op)
