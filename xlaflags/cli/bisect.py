@@ -19,7 +19,7 @@ from xlaflags.errors import Error, ModuleError
 from xlaflags.experiments import bisecting, judges, rules
 from xlaflags.experiments.bisecting import Bisection, Judge
 from xlaflags.experiments.trials import Trials
-from xlaflags.options import DebugOptions
+from xlaflags.options import DebugOptions, values
 from xlaflags.sources import environment
 from xlaflags.sources.text import parse
 
@@ -130,14 +130,13 @@ def _on_module(
         trials = Trials(session.jobs[0], session.worker, session.timeout)
         trials.ignore_recorded(suspects or ())
         trials.setup()  # So that a module which cannot be read is not taken for a crash.
+        limits = arguments.tolerance, arguments.timeout
         judge: Judge
         if arguments.slowdown:
-            judge = judges.SlowdownJudge(
-                trials, arguments.slowdown, arguments.tolerance, arguments.passes
-            )
+            judge = judges.SlowdownJudge(trials, *limits, arguments.slowdown, arguments.passes)
         else:
             reference = arguments.reference or "unoptimized"
-            judge = judges.ModuleJudge(trials, arguments.judge, reference, arguments.tolerance)
+            judge = judges.ModuleJudge(trials, *limits, arguments.judge, reference)
         return _search(judge, suspects, show)
 
 
@@ -148,11 +147,9 @@ def _described(found: Bisection, noun: str, cure: DebugOptions) -> str:
         *[f"Module: {', '.join(found.modules)}"] * bool(found.modules),
         *found.notes,
     ]
-    flags = str(found.workaround)
-    if environment.variables(found.workaround) == {"XLA_FLAGS": flags, environment.CARRIED: ""}:
-        lines.append(f"Workaround: XLA_FLAGS={shlex.quote(flags)}")
-    else:
-        lines.append(f"Workaround: XLA_FLAGS={shlex.quote(flags)} xlaflags exec -- COMMAND")
+    lines.append(f"Workaround: XLA_FLAGS={shlex.quote(str(found.workaround))}")
+    if not all(map(values.xla_reads_back, found.workaround.settings)):
+        lines[-1] += " xlaflags exec -- COMMAND"
     if found.modules:
         rule = rules.as_text(rules.rule_for(found.modules, cure))
         lines += [

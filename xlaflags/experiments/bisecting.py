@@ -206,7 +206,7 @@ def _curing_set(
     runs: Sequence[PassRun], verdict: Callable[[list[str]], Verdict]
 ) -> tuple[list[str], list[str]]:
     """Passes without which the failure is gone, if there are any; and those that proved needed."""
-    changed = list(dict.fromkeys(run.name for run in runs if run.changed))
+    changed = sorted(dict.fromkeys(run.name for run in runs if run.changed), key=space.only_tidies)
     idle = [name for name in dict.fromkeys(run.name for run in runs) if name not in changed]
     optional = [[name for name in names if not space.is_needed(name)] for names in (changed, idle)]
     # An idle pass may do a disabled one's work. Those that XLA seems to need come last, one by one.

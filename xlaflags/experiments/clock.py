@@ -20,7 +20,7 @@ class Clock:
         self._compile, self._run = base.compile_seconds, base.first_run_seconds
         self.allows_a_restart = self._start_up < budget / 5
         self.final_rounds = self._rounds_in(budget / 15)
-        self.interim_rounds = self._rounds_in(budget / 200)
+        self.interim_rounds = min(self._rounds_in(budget / 200), 2 * MIN_SAMPLES)
 
     def expect(self, build: Build) -> None:
         """Later candidates go on top of this one, so they may take as long to compile."""
@@ -40,8 +40,8 @@ class Clock:
 
     def patience(self, rounds: int, is_cold: bool) -> float:
         """How long a candidate may take before it counts as hung."""
-        usual = 2 * (self._compile + self._run) + rounds * self.round + self._start_up * is_cold
-        return min(3 + 4 * usual, max(self._spare(), 1 + 2 * usual))
+        usual = 2 * (self._compile + self._run) + rounds * self.round
+        return min(3 + 4 * usual, max(self._spare(), 1 + 2 * usual)) + self._start_up * is_cold
 
     def _spare(self) -> float:
         baseline = self._start_up if self.allows_a_restart else self._compile

@@ -14,7 +14,7 @@ from xlaflags.errors import Error, RunError
 from xlaflags.experiments import rules
 from xlaflags.experiments.bisecting import NOTHING, SKIPPED, quoted
 from xlaflags.experiments.statistics import Estimate
-from xlaflags.experiments.trials import Trials
+from xlaflags.experiments.trials import Build, Trials
 from xlaflags.hlo.inputs import Source
 from xlaflags.options import DebugOptions
 from xlaflags.runner.job import DEFAULT_TIMEOUT, Job
@@ -25,6 +25,7 @@ from xlaflags.worker import Worker
 _CANNOT_JUDGE = 125  # As in `git bisect run`.
 _HANG = "a hang"
 _ROUNDS = 9
+_LEAST_PATIENCE = 10.0
 _XLA_FAILURE = re.compile(r"(?:(?:Jax|Xla)RuntimeError: |Check failed: |LLVM ERROR: )(.{0,60})")
 
 
@@ -111,8 +112,17 @@ class CommandJudge:
 
 
 class _OnAModule:
-    def __init__(self, trials: Trials) -> None:
-        self._trials, self.said = trials, ""
+    def __init__(self, trials: Trials, tolerance: float | None, timeout: float | None) -> None:
+        self._trials, self._tolerance, self._timeout = trials, tolerance, timeout
+        self._usual, self.said = 0.0, ""
+
+    def _build(self, options: DebugOptions, against: DebugOptions | None = None) -> Build:
+        """Without a needed pass a loop may never end, so wait only as long as seems likely."""
+        patience = self._usual and _LEAST_PATIENCE + 20 * self._usual
+        start = time.monotonic()
+        build = self._trials.build(options, against, self._tolerance, self._timeout or patience)
+        self._usual = self._usual or time.monotonic() - start
+        return build
 
     def passes(self) -> list[PassRun]:
         try:
@@ -126,15 +136,20 @@ class ModuleJudge(_OnAModule):
     """`looks_for` is "crash", "nan" or "mismatch"; None is the first of these that shows."""
 
     def __init__(
-        self, trials: Trials, looks_for: str | None, reference: str, tolerance: float | None
+        self,
+        trials: Trials,
+        tolerance: float | None,
+        timeout: float | None,
+        looks_for: str | None,
+        reference: str,
     ) -> None:
-        super().__init__(trials)
-        self._looks_for, self._reference, self._tolerance = looks_for, reference, tolerance
+        super().__init__(trials, tolerance, timeout)
+        self._looks_for, self._reference = looks_for, reference
 
     def symptom(self, options: DebugOptions, modules: Sequence[str] | None = None) -> str | None:
         self.said = ""
         try:
-            build = self._trials.build(options)
+            build = self._build(options)
         except RunError as failure:
             self._looks_for, self.said = self._looks_for or "crash", str(failure)
             if self._looks_for != "crash":
@@ -162,15 +177,20 @@ class SlowdownJudge(_OnAModule):
     """For flags: slower than without them. For passes: no faster than with all of them on."""
 
     def __init__(
-        self, trials: Trials, factor: float, tolerance: float | None, of_passes: bool
+        self,
+        trials: Trials,
+        tolerance: float | None,
+        timeout: float | None,
+        factor: float,
+        of_passes: bool,
     ) -> None:
-        super().__init__(trials)
-        self._factor, self._tolerance, self._of_passes = factor, tolerance, of_passes
+        super().__init__(trials, tolerance, timeout)
+        self._factor, self._of_passes = factor, of_passes
 
     def symptom(self, options: DebugOptions, modules: Sequence[str] | None = None) -> str | None:
         gain = 1.0
         try:
-            agreement = self._trials.build(options, NOTHING, self._tolerance).agreement
+            agreement = self._build(options, NOTHING).agreement
             if self._of_passes and agreement and agreement.differing:
                 return SKIPPED  # A wrong result is no cure, however fast.
             if options:

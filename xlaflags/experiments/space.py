@@ -29,6 +29,10 @@ def is_needed(pass_name: str) -> bool:
     return bool(re.search(_OURS["passes"]["needed"], pass_name, re.IGNORECASE))
 
 
+def only_tidies(pass_name: str) -> bool:
+    return bool(re.search(_OURS["passes"]["tidying"], pass_name))
+
+
 def without_passes(names: Iterable[str], origin: str) -> DebugOptions:
     return text.parse([f"--xla_disable_hlo_passes={name}" for name in names], origin=origin)
 

@@ -104,6 +104,7 @@ class Search:
         )
         self._kept: list[DebugOptions] = []
         self._tried = {BASELINE}
+        self._faulty: set[DebugOptions] = set()
         self._known: set[tuple[Code, int]] = set()
         self._promising: dict[DebugOptions, float] = {}
 
@@ -149,12 +150,8 @@ class Search:
         ours = space.moves(
             self.result.platform, self._opcodes, plan.objective, plan.inexact, plan.space
         )
-        listed = [Move(options, may_act_at_run_time=True) for options in plan.candidates]
-        listed += [
-            move
-            for move in (Move(earlier, may_act_at_run_time=True), *ours)
-            if not space.contradicts(move.options, self._beneath)
-        ]
+        listed = [Move(given, may_act_at_run_time=True) for given in (earlier, *plan.candidates)]
+        listed += [move for move in ours if not space.contradicts(move.options, self._beneath)]
         while True:
             before = self._best
             yield from listed
@@ -182,7 +179,9 @@ class Search:
             if (move := next(moves, None)) is None:
                 return
             options = self._best | move.options
-            if options in self._tried or space.is_idle(move.options, self._beneath | self._best):
+            if options in self._tried or move.options in self._faulty:
+                continue
+            if space.is_idle(move.options, self._beneath | self._best):
                 continue
             self._tried.add(options)
             self._report(f"trying {move.options}")
@@ -191,6 +190,8 @@ class Search:
             except RunError as failure:
                 trial = Trial(str(move.options), "failed", message=str(failure))
             self.result.trials.append(trial)
+            if trial.outcome in ("wrong", "failed"):
+                self._faulty.add(move.options)
         tried = "every candidate had been" if self.result.trials else "any candidate could be"
         self.result.notes.append(f"The budget ran out before {tried} tried.")
 
@@ -207,7 +208,7 @@ class Search:
         if objective == "run" and build.first_run_seconds > 4 * self._first_run + 0.1:
             return Trial(flags, "no better", self._first_run / build.first_run_seconds)
         gain = self._contest(self._best, options)
-        if gain.low < 1 or gain.value < WORTHWHILE:
+        if not _pays(gain):
             self._promising[move.options] = gain.value
             return Trial(flags, "no better", gain.value)
         rounds = self._clock.interim_rounds
@@ -263,7 +264,7 @@ class Search:
         try:
             agreement = self._build(fewer).agreement
             assert agreement
-            return agreement.matches and self._contest(fewer, self._best).value < WORTHWHILE
+            return agreement.matches and not _pays(self._contest(fewer, self._best))
         except RunError:
             return False
 
@@ -285,7 +286,7 @@ class Search:
             if agreement.matches:
                 gain = self._confirm(best, self._clock.final_rounds)
                 if is_win(gain):
-                    self._note_run_time(best)
+                    self._note_side_effects(best)
                     return
                 doubt = str(gain)
         except RunError as failure:
@@ -301,7 +302,12 @@ class Search:
             result.options, result.gain = options, gain
         return gain
 
-    def _note_run_time(self, options: DebugOptions) -> None:
+    def _note_side_effects(self, options: DebugOptions) -> None:
+        if space.contradicts(options, self._beneath):
+            self.result.notes.append(
+                "These flags overrule some that were in effect. XLA_FLAGS outranks a rule, "
+                "so take those out of it."
+            )
         if self._plan.objective != "run":
             ratio = 1 / Estimate.gain(*self._trials.costs([BASELINE, options], SIDE_ROUNDS)).value
             self.result.notes.append(f"With these flags a run takes about {ratio:.2f}x as long.")
@@ -317,3 +323,8 @@ class Search:
         self._progress(
             f"{result.name}: best {result.speedup:.2f}x, {max(left, 0):.0f} s left; {doing}"
         )
+
+
+def _pays(gain: Estimate) -> bool:
+    """Enough to steer the search. One disturbed round does not undo a clear lead."""
+    return gain.value >= _CLEAR_WIN or (gain.value >= WORTHWHILE and gain.low >= 1)
