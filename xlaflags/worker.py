@@ -12,9 +12,10 @@ import sys
 import tempfile
 import threading
 import warnings
-from collections.abc import Callable, Mapping
+import weakref
+from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module
-from typing import Any, Self
+from typing import IO, Any, Self
 
 from xlaflags.errors import Error, FlagWarning, RunError, warn
 
@@ -66,13 +67,9 @@ class Worker:
         return self._process is not None
 
     def close(self) -> None:
-        process, self._process = self._process, None
-        if process and self._owner == os.getpid():
-            process.kill()
-            process.wait()
-            for file in (self._requests, self._replies, self._lifeline, self._log):
-                with contextlib.suppress(OSError):
-                    file.close()
+        if self._process:
+            self._process = None
+            self._stop()
 
     def __enter__(self) -> Self:
         return self
@@ -80,15 +77,13 @@ class Worker:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    __del__ = close
-
     def _start(self) -> subprocess.Popen[bytes]:
         self.close()
         (request_in, request_out), (reply_in, reply_out) = os.pipe(), os.pipe()
         lifeline_in, lifeline_out = os.pipe()
         theirs = (request_in, reply_out, lifeline_in)
         self._requests, self._replies = open(request_out, "wb"), open(reply_in, "rb")  # noqa: SIM115
-        self._lifeline = open(lifeline_out, "wb")  # noqa: SIM115
+        lifeline = open(lifeline_out, "wb")  # noqa: SIM115
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         home = os.path.dirname(os.path.dirname(__file__))
         program = f"import sys; sys.path.append({home!r}); import {__name__} as w; w.serve{theirs}"
@@ -104,6 +99,10 @@ class Worker:
         )
         for descriptor in theirs:
             os.close(descriptor)
+        ours = (self._requests, self._replies, lifeline, self._log)
+        self._stop: Callable[[], None] = weakref.finalize(
+            self, _stop, self._process, self._owner, ours
+        )
         return self._process
 
     def _call(self, function: str, arguments: tuple[object, ...], timeout: float | None) -> Any:
@@ -139,6 +138,15 @@ class Worker:
         self._log.seek(0)  # The worker writes at this same offset.
         self._log.truncate()
         return _STACK_TRACE.sub("", text)
+
+
+def _stop(process: subprocess.Popen[bytes], owner: int, files: Iterable[IO[bytes]]) -> None:
+    if owner == os.getpid():  # A forked child must leave its parent's worker alone.
+        process.kill()
+        process.wait()
+        for file in files:
+            with contextlib.suppress(OSError):
+                file.close()
 
 
 def _cause_of_death(status: int, log: str) -> str:

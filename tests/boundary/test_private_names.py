@@ -20,6 +20,7 @@ NAMES = [
     "jax._src.interpreters.pxla:ExecuteReplicated.in_handler",
     "jax._src.interpreters.pxla:ExecuteReplicated.kept_var_idx",
     "jax._src.interpreters.pxla:ExecuteReplicated.mut",
+    "jax._src.interpreters.pxla:MutationData.out_mut",
     "jax._src.interpreters.pxla:MeshComputation",
     "jax._src.interpreters.pxla:UnloadedMeshExecutable.build_unsafe_call",
     "jax._src.lib:_profiler.ProfilerSession.stop_and_get_profile_data",
@@ -28,6 +29,7 @@ NAMES = [
     "jax._src.xla_bridge:register_pjrt_plugin_factories_from_env",
     "jaxlib._hlo:HloModule.from_serialized_hlo_module_proto",
     "jaxlib._hlo:hlo_module_from_text",
+    "jaxlib._jax:PjitFunctionCache.clear_all",
     "jaxlib._jax:mlir.deserialize_portable_artifact",
     "jaxlib._jax:mlir.hlo_to_stablehlo",
     "jaxlib._jax:mlir.mlir_module_to_xla_computation",
@@ -70,6 +72,8 @@ def test_objects_still_have_the_attributes_that_we_read():
     function = jax.jit(lambda x, n: x, static_argnums=1)
     lowering = function.lower(1.0, 2)._lowering
     assert function._jit_info.static_argnums == (1,)
+    assert lowering._compiler_options_kvs == ()
+    assert jax.new_ref(jax.numpy.ones(2))._refs._buf.shape == (2,)
     assert "kept_var_idx" in lowering.compile_args
     assert "self._executable" in inspect.getsource(type(lowering).compile)
 

@@ -113,3 +113,10 @@ def test_each_mistake_gets_a_next_step(graph, write):
     assert "Name a .svg or a .dot" in graph(path, "-o", "add.png", status=2)
     assert "cannot write" in graph(path, "-o", "add.hlo/add.dot", status=2)
     assert "Check the path" in graph("missing.hlo", status=1)
+
+
+def test_a_folder_of_executions_draws_their_one_module(graph):
+    with xlaflags.override(xla_dump_executions_to="executions"):
+        for _ in range(2):
+            jax.numpy.cos(1.0)
+    assert "cosine" in graph("executions", "--module", "cos").to_string()

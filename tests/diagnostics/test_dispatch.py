@@ -14,7 +14,7 @@ X = np.ones(3, np.float32)
 
 def is_fast(function, argument=X):
     """Whether a warm call stays out of JAX's Python dispatch."""
-    for _ in range(6):
+    for _ in range(10):
         function(argument)
     files = set()
     sys.setprofile(lambda frame, event, _: files.add(frame.f_code.co_filename))

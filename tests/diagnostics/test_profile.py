@@ -2,6 +2,7 @@
 
 import gc
 import json
+import runpy
 import sys
 from collections import defaultdict
 from itertools import pairwise
@@ -83,6 +84,12 @@ def test_a_sort_comes_first_and_claims_no_flop_rate():
 def test_a_matrix_times_a_vector_keeps_its_source_line():
     profile, line = profile_of(lambda a, v: jnp.tanh(a @ v), SQUARE, SQUARE[0]), here()
     assert [op.source for op in profile if op.category == "matmul"] == [line]
+
+
+def test_an_op_made_inside_a_library_names_the_users_line(write):
+    library = runpy.run_path(write("site-packages/layers.py", "def dense(a): return a @ a"))
+    profile, line = profile_of(lambda a: library["dense"](a), SQUARE), here()
+    assert profile[0].source == line
 
 
 def test_loops_and_branches_do_not_count_the_ops_inside_them():

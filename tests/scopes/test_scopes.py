@@ -147,6 +147,8 @@ def test_flags_that_cannot_act_are_errors(write):
         override(xla_enable_hlo_passes_only="dce", **NO_ALGSIMP),
     ):
         is_simplified()
+    with pytest.raises(FlagError, match="'unroll'"), override(xla_backend_extra_options="unroll=1"):
+        is_simplified()
     override(xla_gpu_autotune_level=1)
     with pytest.raises(FlagError):
         override(xla_gpu_autotune_level=True)

@@ -58,7 +58,7 @@ class Sampler:
         self._forget_samples()
 
     def _forget_samples(self) -> None:
-        self._samples, self._walls = 0, _latest()
+        self.samples, self._walls = 0, _latest()
         self._seconds: dict[str, deque[float]] = defaultdict(_latest)
         self._appearances: Counter[str] = Counter()
         self._events: Counter[str] = Counter()
@@ -100,7 +100,7 @@ class Sampler:
             self._seconds[name].append(nanoseconds.get(name, 0.0) / 1e9)
             self._appearances[name] += 1
             self._events[name] += count
-        self._samples += 1
+        self.samples += 1
         self._walls.append(trace.cut_after or trace.seconds)
         self._spans = timeline.spans[:MAX_SPANS]
         self._was_cut |= bool(trace.cut_after)
@@ -108,7 +108,7 @@ class Sampler:
     def profile(self, untraced_seconds: float | None = None) -> Profile:
         """Given the time of a run with no trace, the cost of tracing is taken out."""
         self.read()
-        samples, notes = max(self._samples, 1), []
+        samples, notes = max(self.samples, 1), []
         # Medians, so that one stall does not put a cheap op first. An op in a branch runs only at times.
         seconds = {
             name: statistics.median(times) * self._appearances[name] / samples
@@ -142,8 +142,8 @@ class Sampler:
                 calls[name],
             )
             ops.append(self._described(Op(*timing)))
-        runs = max(self.runs, self._samples)
-        return Profile(self.name, wall, ops, self._samples, runs, self._spans, notes)
+        runs = max(self.runs, self.samples)
+        return Profile(self.name, wall, ops, self.samples, runs, self._spans, notes)
 
     def _calls(self, events: dict[str, float]) -> dict[str, float]:
         """One call may make several events, as a sort's does, so count its computation's runs."""

@@ -69,12 +69,22 @@ class Index:
         return int(math.prod(sizes) // max(sizes[features], 1))
 
     def source_line(self, instruction: Message) -> str | None:
-        metadata, frames = instruction.metadata, self.module.stack_frame_index
-        if 0 < metadata.stack_frame_id <= len(frames.stack_frames):
-            frame = frames.stack_frames[metadata.stack_frame_id - 1]
+        """The innermost line of the user's own code that made it, or else of a library's."""
+        lines = list(self._call_stack(instruction.metadata))
+        return next(
+            (line for line in lines if "-packages/" not in line), lines[0] if lines else None
+        )
+
+    def _call_stack(self, metadata: Message) -> Iterator[str]:
+        frames, number = self.module.stack_frame_index, metadata.stack_frame_id
+        above = len(frames.stack_frames) + 1
+        while 0 < number < above:  # Callers come first, so this ends even in a damaged file.
+            frame = frames.stack_frames[number - 1]
             location = frames.file_locations[frame.file_location_id - 1]
-            return f"{frames.file_names[location.file_name_id - 1]}:{location.line}"
-        return f"{metadata.source_file}:{metadata.source_line}" if metadata.source_file else None
+            yield f"{frames.file_names[location.file_name_id - 1]}:{location.line}"
+            number, above = frame.parent_frame_id, number
+        if metadata.source_file:
+            yield f"{metadata.source_file}:{metadata.source_line}"
 
 
 def shape_of(instruction: Message) -> Shape:

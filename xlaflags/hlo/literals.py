@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from google.protobuf.wrappers_pb2 import BytesValue, UInt32Value
 
 from xlaflags.errors import ModuleError
 from xlaflags.hlo.shapes import Shape
@@ -12,6 +13,7 @@ from xlaflags.registry import installed
 from xlaflags.registry.protos import Message
 
 Array = np.ndarray[Any, Any]
+_CHUNK = 1 << 16
 
 
 def to_arrays(literal: Message) -> list[Array]:
@@ -34,9 +36,18 @@ def from_array(array: Array, shape: Shape) -> Message:
         flat, name = np.ascontiguousarray(array).reshape(-1), f"{shape.element_type}s"
         if isinstance(getattr(literal, name), bytes):
             setattr(literal, name, flat.tobytes())
+        elif flat.dtype.kind in "fc":
+            literal.MergeFromString(_packed(literal.DESCRIPTOR.fields_by_name[name].number, flat))
         else:
-            getattr(literal, name).extend(flat.view(flat.real.dtype).tolist())
+            for start in range(0, flat.size, _CHUNK):
+                getattr(literal, name).extend(flat[start : start + _CHUNK].tolist())
     return literal
+
+
+def _packed(field_number: int, floats: Array) -> bytes:
+    """Repeated floats are stored as a field of bytes is, which spares a Python object for each."""
+    tag = UInt32Value(value=field_number << 3 | 2).SerializeToString()[1:]
+    return tag + (BytesValue(value=floats.tobytes()).SerializeToString()[1:] or b"\0")
 
 
 def tuple_of(literals: Sequence[Message]) -> Message:

@@ -40,6 +40,8 @@ def load_unverified(source: Any, module: str | None = None) -> Module:
 def _load(source: Any, module: str | None, verify: bool) -> Module:
     wanted = inputs.name_filter(module).search if module else bool
     found = [s for s in _sources(source, module) if not s.name or wanted(s.name)]
+    if not verify:  # To look at a module, any one of its recorded executions will do.
+        found = list({s.dump.stem if s.dump else id(s): s for s in found}.values())
     if len(found) > 1:
         names = ", ".join(dict.fromkeys(str(s.name) for s in found[:10]))
         raise ModuleError(

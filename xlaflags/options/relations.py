@@ -1,10 +1,12 @@
-"""Flags that need one another, or cannot go together."""
+"""Flags that need one another, or that XLA takes and then aborts on."""
 
 from collections.abc import Sequence
 
-from xlaflags.options.findings import Finding
+from xlaflags.options.findings import Finding, shown
 from xlaflags.options.setting import Setting, frozen
 from xlaflags.registry.catalogue import data
+
+_EXTRAS = "xla_backend_extra_options"
 
 
 def _active(settings: Sequence[Setting]) -> dict[str, Setting]:
@@ -24,16 +26,20 @@ def unmet_needs(settings: Sequence[Setting]) -> list[Finding]:
 
 
 def conflicts(settings: Sequence[Setting]) -> list[Finding]:
-    """The pairs of flags on which XLA aborts as it compiles."""
+    """The flags that XLA's parser takes, and on which it then aborts as it compiles."""
     active = _active(settings)
-    return [
-        Finding(
-            "bad_value",
-            name,
-            f"XLA aborts if --{name} and --{other} are both set. Delete one of them.",
-            "error",
-            origin=active[name].origin,
-        )
+    messages = {
+        name: f"XLA aborts if --{name} and --{other} are both set. Delete one of them."
         for name, other in data("curated")["conflicts"].items()
         if name in active and other in active
+    }
+    extras = active[_EXTRAS].plain if _EXTRAS in active else ()
+    if stray := next((key for key in extras if not key.startswith(("xla_", "-"))), None):
+        messages[_EXTRAS] = (
+            f"XLA aborts on the key {shown(stray)} in --{_EXTRAS}. "
+            "Its own keys start with xla_, and LLVM's with a dash."
+        )
+    return [
+        Finding("bad_value", name, message, "error", origin=active[name].origin)
+        for name, message in messages.items()
     ]

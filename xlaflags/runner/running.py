@@ -125,7 +125,7 @@ def measure(
             sampler.sample(lambda: program.execute(fresh))  # noqa: B023
         if sampler.was_refused:
             raise RunError(f"{program.name} cannot be profiled: {profiling.BUSY}")
-        result.profile = sampler.profile()
+        result.profile = sampler.profile(result.seconds)
         services.save_profile(result.profile, asked)
     _check(subject, result, against, tolerance)
     return result, program
