@@ -97,14 +97,18 @@ def test_a_judge_that_tosses_a_coin_seldom_gets_a_culprit_named():
 
 
 def test_a_needed_pass_is_told_from_one_that_does_not_help():
-    found = passes(lambda off: "a crash" if "cse" in off else "fusion" not in off)
+    found = passes(lambda off: "a crash" if "algsimp" in off else "fusion" not in off)
     assert (found.culprits, found.modules) == (["fusion"], ["jit_f"])
-    assert found.notes == ["Without cse it breaks in another way."]
+    assert found.notes == ["Without algsimp it breaks in another way."]
 
 
 @pytest.mark.parametrize("cure", [["cse", "dce"], ["algsimp", "idle"], ["copy-insertion"]])
 def test_a_cure_may_take_two_passes_an_idle_one_or_one_that_seems_needed(cure):
-    assert passes(lambda off: not off.issuperset(cure)).culprits == cure
+    assert set(passes(lambda off: not off.issuperset(cure)).culprits) == set(cure)
+
+
+def test_the_culprit_is_named_rather_than_a_pass_that_only_prepares_its_work():
+    assert passes(lambda off: not off & {"cse", "algsimp"}).culprits == ["algsimp"]
 
 
 def test_a_cure_is_found_though_the_lack_of_another_pass_fails_in_the_same_way():

@@ -1,0 +1,214 @@
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from support import ADD, options_used
+
+import xlaflags
+from xlaflags import parse
+from xlaflags.errors import ModuleError
+from xlaflags.experiments import space
+from xlaflags.experiments.clock import Clock
+from xlaflags.experiments.statistics import MIN_SAMPLES
+from xlaflags.experiments.trials import Build, Code, Trials
+from xlaflags.experiments.tuning import Plan, Search
+from xlaflags.runner.job import Job
+from xlaflags.worker import Worker, bare_environment
+
+AMPLE = 10_000
+"""A budget that even a loaded machine does not use up."""
+THRESHOLD = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold="
+FAST_LOOPS, SLOW_LOOPS = parse(f"{THRESHOLD}1000000"), parse(f"{THRESHOLD}0")
+NO_ALGSIMP = parse("--xla_disable_hlo_passes=algsimp")
+ONE, HUGE, BIG = np.float32(1), np.float32(1e38), np.ones(64, np.float32)
+# Memory is an objective without noise, and fusion saves much of it in `chain`.
+UNFUSED = parse("--xla_disable_hlo_passes=fusion")
+FUSED = xlaflags.DebugOptions(xla_disable_hlo_passes=[])
+
+
+def chain(x):
+    return (jnp.sin(x)[:, None] * jnp.cos(x)[None, :] + x).T.reshape(-1)[:8]
+
+
+def divide(x):
+    """algsimp multiplies by the reciprocal, which is flushed to zero."""
+    return x / HUGE
+
+
+def loop(x):
+    return jax.lax.fori_loop(0, 20_000, lambda _, x: x * 0.5 + 1, x)
+
+
+@pytest.fixture(scope="module")
+def worker():
+    with Worker(bare_environment()) as shared:
+        yield shared
+
+
+@pytest.fixture
+def no_space(monkeypatch):
+    """Leaves only the candidates that a test gives."""
+    monkeypatch.setitem(space._OURS, "cpu", {})
+    monkeypatch.setitem(space._OURS, "passes", {"needed": ""})
+
+
+@pytest.fixture
+def search(worker, no_space, monkeypatch):
+    """One worker serves all searches, since each start takes seconds."""
+    monkeypatch.setattr(Trials, "start_afresh", lambda trials: trials.ignore_recorded(()))
+
+    def run(function, *arguments, beneath=None, progress=lambda doing: None, **plan):
+        module = xlaflags.load_module(jax.jit(function).lower(*arguments))
+        if beneath:
+            module = dataclasses.replace(module, recorded_options=beneath)
+        trials = Trials(Job(module, list(arguments)), worker)
+        return Search(trials, Plan(**{"budget": AMPLE} | plan), progress).run()
+
+    return run
+
+
+def outcomes(tuning):
+    return [trial.outcome for trial in tuning.trials]
+
+
+def test_a_functions_winner_is_confirmed_and_goes_straight_into_override(no_space):
+    with xlaflags.override(SLOW_LOOPS):
+        tuning = xlaflags.tune(loop, [ONE], budget=AMPLE, candidates=[FAST_LOOPS])
+        with xlaflags.override(tuning.options, xla_dump_to="dump"):
+            assert jax.jit(loop)(ONE) == 2
+    assert "1000000" in options_used("dump", "loop")
+    assert tuning.options == FAST_LOOPS
+    assert 1 < tuning.gain.low <= tuning.speedup <= tuning.gain.high
+    assert (tuning.name, tuning.platform) == ("jit_loop", "cpu")
+
+
+def test_where_all_is_equal_nothing_wins_and_the_same_code_is_not_timed(search, write):
+    path = write(
+        "space.toml",
+        '[cpu]\nexact = ["--xla_gpu_autotune_level=0", "--xla_backend_optimization_level=3"]\n'
+        'runtime = ["--xla_cpu_multi_thread_eigen=false"]\n',
+    )
+    tuning = search(jnp.sin, ONE, space=path, objective="memory")
+    assert [(t.outcome, t.gain) for t in tuning.trials[:2]] == [
+        ("same code", None),
+        ("no better", 1),
+    ]
+    assert (tuning.options, tuning.speedup, tuning.baseline) == (parse(""), 1, 8)
+
+
+def test_a_leader_that_fresh_runs_do_not_bear_out_is_no_win(search, monkeypatch):
+    def cheat(doing):
+        """The flag is ahead until the confirmation, which finds it in the baseline too."""
+        if "confirming" in doing:
+            costs = Trials.costs
+            monkeypatch.setattr(
+                Trials, "costs", lambda t, both, *rest: costs(t, both[1:] * 2, *rest)
+            )
+
+    tuning = search(
+        chain, BIG, beneath=UNFUSED, objective="memory", candidates=[FUSED], progress=cheat
+    )
+    assert outcomes(tuning) == ["better"]
+    assert (tuning.options, tuning.speedup) == (parse(""), 1)
+    assert "was not confirmed" in tuning.notes[-1]
+
+
+def test_memory_can_be_the_objective_and_a_flag_that_does_not_pay_is_dropped(search):
+    both = FUSED | parse("--xla_gpu_autotune_level=0")
+    tuning = search(chain, BIG, beneath=UNFUSED, objective="memory", candidates=[both])
+    assert tuning.options == FUSED
+    before, after = (
+        xlaflags.run(chain, [BIG], options=options, compile_only=True).memory["total"]
+        for options in (UNFUSED, None)
+    )
+    assert (tuning.baseline, tuning.speedup) == (before, before / after)
+    assert "a run takes about" in tuning.notes[-1]
+
+
+def test_a_wrong_result_is_rejected_unless_the_tolerance_allows_it(search):
+    how = {"candidates": [NO_ALGSIMP], "objective": "memory"}
+    (strict,) = search(lambda x: divide(x) + 1, HUGE, **how).trials
+    assert strict.outcome == "wrong"
+    assert "2.0, expected 1.0" in strict.message
+    (lax,) = search(lambda x: divide(x) + 1, HUGE, tolerance=0.6, **how).trials
+    assert lax.outcome == "no better"
+
+
+@pytest.mark.parametrize(("value", "fault"), [(-1, "holds NaN"), (0, "is all infinite")])
+def test_outputs_that_prove_nothing_are_refused(search, value, fault):
+    with pytest.raises(ModuleError, match=fault):
+        search(jnp.log, np.float32(value))
+
+
+def test_a_budget_that_is_spent_on_the_baseline_says_so(search):
+    tuning = search(jnp.sin, ONE, budget=1e-3, candidates=[NO_ALGSIMP])
+    assert tuning.trials == []
+    assert tuning.notes == ["The budget ran out before any candidate could be tried."]
+
+
+def test_the_clock_keeps_time_back_for_the_confirmation(monkeypatch):
+    now = 2.0
+    monkeypatch.setattr("xlaflags.experiments.clock.time.monotonic", lambda: now)
+    clock = Clock(60, 0.0, Build(Code("", ""), 3.0, 0, 1.0, False, False, None), "run")
+    assert clock.final_rounds == MIN_SAMPLES
+    assert clock.allows_trials(1)
+    now = 60 - (2 + 3 + 1 + 2 * MIN_SAMPLES)  # A new worker, two builds, and the rounds.
+    assert not clock.allows_rounds(0)
+    now -= 2.1
+    assert clock.allows_rounds(1)
+    assert not clock.allows_trials(1)
+
+
+def test_ctrl_c_keeps_the_best_confirmed_result(search):
+    def interrupt(doing):
+        if "algsimp" in doing:
+            raise KeyboardInterrupt
+
+    how = {"beneath": UNFUSED, "objective": "memory", "progress": interrupt}
+    tuning = search(chain, BIG, candidates=[FUSED, NO_ALGSIMP], **how)
+    assert (tuning.interrupted, tuning.options) == (True, FUSED)
+    assert tuning.gain.low > 1
+
+
+def test_compile_time_can_be_the_objective(search, monkeypatch):
+    monkeypatch.setattr("xlaflags.experiments.clock._MOST_ROUNDS", 9)
+
+    def many_kernels(x):
+        for step in range(4):
+            x = abs(x[1:] - step)
+        return x
+
+    tuning = search(many_kernels, BIG, beneath=UNFUSED, objective="compile", candidates=[FUSED])
+    assert tuning.options == FUSED  # Several times quicker, with one kernel to compile.
+
+
+def test_the_passes_that_changed_the_module_are_candidates(search, monkeypatch):
+    monkeypatch.setitem(space._OURS, "passes", {"needed": "copy|layout|wrapper"})
+    tuning = search(divide, HUGE, objective="memory")
+    tried = {trial.flags.split("=")[1]: trial.outcome for trial in tuning.trials}
+    assert tried["algsimp"] == "wrong"
+    assert not {"copy-insertion", "cholesky_expander"} & set(tried)
+
+
+def test_a_candidate_that_crashes_or_hangs_is_passed_over(search):
+    def spins_without_algsimp(x, big):
+        return jax.lax.while_loop(lambda x: divide(x) > 0.5, abs, x), chain(big)
+
+    crash = parse("--xla_backend_extra_options=-no-such-llvm-option")
+    how = {"beneath": UNFUSED, "objective": "memory", "candidates": [NO_ALGSIMP, crash, FUSED]}
+    tuning = search(spins_without_algsimp, HUGE, BIG, **how)
+    assert outcomes(tuning) == ["failed", "failed", "better"]
+    assert "XLA crashed" in tuning.trials[1].message
+    assert "timed out" in tuning.trials[0].message
+    assert tuning.options == FUSED
+
+
+@pytest.mark.parametrize(
+    "how",
+    [{"budget": 0}, {"budget": float("inf")}, {"objective": "speed"}, {"candidates": "--xla_a"}],
+)
+def test_tune_refuses_bad_arguments(how):
+    with pytest.raises(ValueError, match=next(iter(how))):
+        xlaflags.tune(ADD, **how)
