@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from statistics import median
 from typing import Any
 
+import jax  # Before jaxlib, whose log it quietens.
 import numpy as np
 
 from xlaflags.boundary import hlo, hosts
@@ -141,7 +142,7 @@ class Bench:
         return median(seconds[1:] or seconds)  # The first finds the caches full of another's data.
 
 
-def _is_all_infinite(outputs: list[Any]) -> bool:
+def _is_all_infinite(outputs: list[jax.Array]) -> bool:
     filled = [output for output in outputs if output.size]
     return bool(filled) and all(
         not differences.is_finite(output) and np.isinf(arrays.on_host(output)).all()
