@@ -35,17 +35,22 @@ def quietly(call):
 
 
 def profiling():
-    for title, make in (("MLP", programs.mlp_step), ("convolution", programs.convolution_step)):
-        function, arguments = make()
-        jitted = jax.jit(function)
+    """Whole jobs of steps of 10 ms or more, with the tracing and the printing of the profile."""
+    for title, make, repeats in (
+        ("MLP", programs.mlp_step, 7),
+        ("convolution", programs.convolution_step, 14),
+        ("Kalman filter", programs.kalman_filter, 2),
+    ):
+        function, (weights, *batch) = make()
+        jitted, batch = jax.jit(function), [jax.numpy.concatenate([a] * repeats) for a in batch]
 
-        def job(jitted=jitted, arguments=arguments):
+        def job(jitted=jitted, arguments=(weights, *batch)):
             for _ in range(STEPS):
                 jax.block_until_ready(jitted(*arguments))
 
-        times = fastest(quietly(xlaflags.override(xla_hlo_profile=True)(job)), job, rounds=5)
-        case = f"{STEPS} {title} steps under `xla_hlo_profile`"
-        yield Row(case, "the same without", *times, 1.1)
+        times = fastest(quietly(xlaflags.override(xla_hlo_profile=True)(job)), job, rounds=6)
+        case = f"A step of {STEPS} under `xla_hlo_profile`, {title}"
+        yield Row(case, "the same without", *(time / STEPS for time in times), 1.1)
 
 
 def dumps():

@@ -34,7 +34,8 @@ def rows():
         is_small = "small" in case
         theirs = "jax.random" if is_small else "NumPy and device_put"
         runs = [
-            [cold(case, maker) for maker in ("xlaflags", theirs)] for _ in range(5 - 3 * is_small)
+            [cold(case, maker) for maker in ("xlaflags", theirs)]
+            for _ in range(1 if is_small else 9)
         ]
         (ours, peak, size), (alternative, *_) = np.min(runs, axis=0)
         yield Row(f"`fake_arguments`, {case}", theirs, ours, alternative, 0.1 if is_small else 0.5)
@@ -55,12 +56,17 @@ def measure():
     module = xlaflags.load_module(f"HloModule m\nENTRY main {{\n{''.join(lines)}}}")
     jax.block_until_ready(jax.numpy.zeros(1))
     random = np.random.default_rng(0)
+
+    def uniform(shape):
+        """From -1 to 1, as xlaflags' are, by NumPy's fastest way."""
+        values = random.random(shape, np.float32)
+        values *= 2
+        values -= 1
+        return values.astype(dtype, copy=False)
+
     makers = {
         "xlaflags": lambda: xlaflags.fake_arguments(module),
-        "NumPy and device_put": lambda: [
-            jax.device_put(random.random(shape, np.float32).astype(dtype, copy=False))
-            for shape in shapes
-        ],
+        "NumPy and device_put": lambda: [jax.device_put(uniform(shape)) for shape in shapes],
         "jax.random": lambda: [jax.random.uniform(jax.random.key(0), shape) for shape in shapes],
     }
     before, start = peak_memory(), time.perf_counter()

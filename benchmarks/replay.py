@@ -1,10 +1,11 @@
 """Replay."""
 
-import itertools
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import jax
+import numpy as np
 
 import xlaflags
 from benchmarks import programs
@@ -14,7 +15,7 @@ PLAIN = ROOT / "benchmarks" / "plain_replay.py"
 
 
 def report(corpus):
-    print_ratios(itertools.chain(steps(), commands(), growth()))
+    print_ratios([*steps(), *commands(), *growth()])
 
 
 def steps():
@@ -64,6 +65,9 @@ def growth():
         xlaflags.fake_arguments(module)
         return loaded - start, time.perf_counter() - loaded
 
-    small, large = ([*map(min, zip(*map(seconds, [n] * 3), strict=True))] for n in (10**4, 10**5))
-    for case, few, many in zip(("load_module", "fake_arguments"), small, large, strict=True):
-        yield Row(f"`{case}`, 100,000 instructions", "10 x 10,000", many, 10 * few, 1.5)
+    lengths = (10_000, 100_000, 300_000)
+    times = [np.min([seconds(length) for _ in range(3)], axis=0) for length in lengths]
+    for (few, many), (short, long) in zip(pairwise(lengths), pairwise(times), strict=True):
+        for case, ours, theirs in zip(("load_module", "fake_arguments"), long, short, strict=True):
+            scaled = f"{many // few} x {few:,}"
+            yield Row(f"`{case}`, {many:,} instructions", scaled, ours, theirs * many / few)

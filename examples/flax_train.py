@@ -1,8 +1,8 @@
 """Trains a small Flax model with Optax, and shows where one step spends its time.
 
-    pip install flax optax
-    python examples/flax_train.py --xla_hlo_profile
-    python examples/flax_train.py --xla_dump_to=dump    # holds train_step and nothing else
+pip install flax optax
+python examples/flax_train.py --xla_hlo_profile
+python examples/flax_train.py --xla_dump_to=dump    # holds train_step and nothing else
 """
 
 import argparse

@@ -83,6 +83,7 @@ def test_the_pass_and_the_module_that_break_a_program_are_named_and_the_rule_cur
     case = "log(exp(x)))(100.) == inf" if simplifies else "x / 1e38)(1e38) == 1"
     program = write(
         "bug.py",
+        "import os\nos.environ['XLA_FLAGS'] = '--xla_force_host_platform_device_count=2'\n"
         "import jax\nfrom jax.numpy import exp, inf, log\n"
         "def innocent(x): return x * 1 + 2\n"
         f"jax.jit(innocent)(1.)\nassert jax.jit(lambda x: {case}\n",

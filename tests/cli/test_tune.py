@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, child, command, options_used, validated
+from support import ADD, ROOT, child, command, options_used, validated
 
 from xlaflags import cli
 from xlaflags.experiments import space
@@ -108,3 +108,9 @@ def test_bad_files_and_flags_are_refused_before_any_search(tune, write, argument
     bad = write("bad.toml", "[cpu")
     assert tune(STEP, *arguments, status=2).out == ""
     assert bad.read_text() == "[cpu"
+
+
+def test_trials_are_not_dumped_for_a_config_file(write, tmp_path):
+    write("job.toml", '[[rule]]\nmodule = "add"\nflags = { xla_dump_to = "dump" }')
+    command("tune", write("add.txt", ADD), "--config=job.toml", "--budget=1")
+    assert not (tmp_path / "dump").exists()

@@ -11,9 +11,11 @@ from xlaflags import files
 from xlaflags.cli import given, output
 from xlaflags.errors import Error, ModuleError
 from xlaflags.hlo import inputs
+from xlaflags.options import DebugOptions
 from xlaflags.runner.job import DEFAULT_TIMEOUT, Job
 from xlaflags.scopes import folders
 from xlaflags.sources import environment
+from xlaflags.sources.config import Config
 from xlaflags.sources.text import parse
 from xlaflags.worker import Worker, WorkerDied
 
@@ -116,7 +118,7 @@ class Session:
             raise output.UsageError(f"--module: {problem}") from None
         self.worker = Worker(
             environment.for_child(
-                options.only(lambda f: not (quiet and f.is_diagnostic)),
+                _silenced(options, self.config) if quiet else options,
                 self.config.path,
                 carry_all=True,
             ),
@@ -184,6 +186,17 @@ class Session:
         if not self.arguments.json:
             place = label if name in label else f"{label}, module {name}"
             output.say(f"xlaflags: {message if label in message else f'{place}: {message}'}")
+
+
+def _silenced(options: DebugOptions, config: Config) -> DebugOptions:
+    """The same without dump flags, and with the config file's put back to their defaults."""
+    resets = DebugOptions.of(
+        setting._replace(value=setting.flag.default)
+        for section in (config.flags, *config.conditional())
+        for setting in section.settings
+        if setting.flag.is_diagnostic and setting.flag.kind in ("bool", "string")
+    )
+    return options.only(lambda flag: not flag.is_diagnostic) | resets
 
 
 def require_writable(*paths: str | None) -> None:

@@ -69,6 +69,6 @@ def progress() -> Iterator[Callable[[str], None]]:
     from rich.spinner import Spinner
     from rich.text import Text
 
-    spinner = Spinner("dots")
-    with Live(spinner, console=Console(stderr=True), transient=True, redirect_stdout=False):
-        yield lambda doing: spinner.update(text=Text(doing, no_wrap=True, overflow="ellipsis"))
+    spinner, console = Spinner("dots"), Console(stderr=True)
+    with Live(spinner, console=console, transient=True, redirect_stdout=False):
+        yield lambda doing: spinner.update(text=Text(doing[: console.width - 3]))

@@ -21,6 +21,7 @@ MAX_PENDING = 1000
 """How many modules may wait to be reported."""
 _SHORT_RUN = 0.01
 """Seconds. Shorter runs may be slowed by as much as one of this length."""
+_COSTLY_TRACE = 0.1
 _FOR_A_MEDIAN = 3
 _UNCOUNTED = "It has many arrays, so only its first runs were watched: more would slow the job."
 
@@ -91,7 +92,9 @@ class Watcher:
         now = time.monotonic()
         cost = now - start - min(sampler.last_seconds, sampler.untraced_seconds or now)
         _next_round = now + cost / BUDGET
-        if self.is_idle and 0 < sampler.samples < _FOR_A_MEDIAN and cost < _SHORT_RUN:
+        if provisional and cost > _COSTLY_TRACE:
+            self._steps.pop()  # The budget decides when the next one comes.
+        elif self.is_idle and 0 < sampler.samples < _FOR_A_MEDIAN and cost < _SHORT_RUN:
             self._steps += (self._timed, self._traced)  # There will be no later round.
         if sampler.was_refused and not self._has_warned:
             self._has_warned = True

@@ -65,7 +65,7 @@ class CommandJudge:
             return Trials(Job(trivial), worker).passes(None)
 
     def _run(self, options: DebugOptions, config: str | None, cache: bool = True) -> str | None:
-        variables = environment.for_child(options, config)
+        variables = environment.for_child(options, config, carry_all=True)
         if not cache:  # A cached executable runs no passes.
             variables["JAX_ENABLE_COMPILATION_CACHE"] = "false"
         with tempfile.TemporaryFile() as output:

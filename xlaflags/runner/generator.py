@@ -3,8 +3,9 @@
 import contextlib
 import functools
 import math
+import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
@@ -20,6 +21,8 @@ from xlaflags.wiring import Options, isolated
 ON_DEVICE_BYTES = 1 << 20
 """Smaller arrays are made on the host, because a compilation would cost more than they do."""
 _BLOCK = 1 << 19
+_MAX_THREADS = 8
+_PAGE, _HUGE_PAGE = 1 << 12, 1 << 21
 _ALIGNMENT = 64  # A CPU device adopts memory so aligned without copying it.
 
 
@@ -55,7 +58,12 @@ def make(requests: Sequence[Request], options: Options) -> list[jax.Array]:
         placement = next((request.sharding for request in requests if request.sharding), default)
         on_each = sum(request.shape.nbytes for request in requests) // len(placement.device_set)
         memory.require(on_each, list(placement.addressable_devices), "the fake data")
-        arrays = [_array(request, request.sharding or default) for request in requests]
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as pool:
+            blocks = _Blocks(pool)
+            made = [_array(request, request.sharding or default, blocks) for request in requests]
+            blocks.finish()
+        pairs = zip(made, requests, strict=True)
+        arrays = [put(array, request.sharding) for array, request in pairs]
     return list(jax.block_until_ready(arrays))
 
 
@@ -73,45 +81,59 @@ def put(array: Any, sharding: jax.sharding.Sharding | None) -> jax.Array:
         and getattr(array, "is_fully_addressable", True)
     ):
         return jax.make_array_from_callback(array.shape, sharding, np.asarray(array).__getitem__)
-    placed: jax.Array = jax.device_put(array, sharding)
+    placed: jax.Array = jax.device_put(array, sharding, may_alias=True)
     return placed
 
 
-def _array(request: Request, placement: jax.sharding.Sharding) -> Any:
+def _array(request: Request, placement: jax.sharding.Sharding, blocks: "_Blocks") -> Any:
     if request.shape.nbytes < ON_DEVICE_BYTES:
-        return put(on_host(request), request.sharding)
+        return on_host(request)
     form, numbers = request.plan()
     platforms = list(map(devices.family, placement.device_set))
     if platforms != ["cpu"] or form.order or form.columns:
         return _program(form, request.sharding)(numbers, np.uint32(0))
-    return jax.device_put(_in_blocks(form, numbers, placement), request.sharding, may_alias=True)
+    return blocks.start(form, numbers, placement)
 
 
-def _in_blocks(
-    form: values.Form, numbers: values.Numbers, placement: jax.sharding.Sharding
-) -> Array:
+class _Blocks:
     """A CPU device shares the host's memory, so one compiled block can fill arrays of any shape."""
-    program = _program(form._replace(dimensions=(_BLOCK,)), placement)
-    compiled = program.lower(numbers, np.uint32(0)).compile()
-    size = math.prod(form.dimensions)
-    raw = np.empty(size * form.dtype.itemsize + _ALIGNMENT, np.uint8)
-    flat: Array = raw[-raw.ctypes.data % _ALIGNMENT :][: size * form.dtype.itemsize].view(
-        form.dtype
-    )
-    resident = jax.device_put(numbers, placement)
 
-    def fill(starts: range) -> None:
-        with jax.enable_x64(True), jax.transfer_guard("allow"):
-            for start in starts:
+    def __init__(self, pool: Executor) -> None:
+        self._pool = pool
+        self._compiled: dict[Any, Any] = {}
+        self._filling: list[Future[None]] = []
+
+    def start(
+        self, form: values.Form, numbers: values.Numbers, placement: jax.sharding.Sharding
+    ) -> Array:
+        """An array that holds its values once `finish` has returned."""
+        size = math.prod(form.dimensions) * form.dtype.itemsize
+        raw = np.empty(size + _ALIGNMENT, np.uint8)
+        flat: Array = raw[-raw.ctypes.data % _ALIGNMENT :][:size].view(form.dtype)
+        program = _program(form._replace(dimensions=(_BLOCK,)), placement)
+        if program not in self._compiled:
+            # Getting pages from the system takes as long as compiling, so do both at once.
+            def touch_pages() -> None:
+                for at in range(0, size, _HUGE_PAGE):
+                    if program not in self._compiled:
+                        raw[at : at + _HUGE_PAGE : _PAGE] = 0
+
+            touching = self._pool.submit(touch_pages)
+            self._compiled[program] = program.lower(numbers, np.uint32(0)).compile()
+            touching.result()
+        compiled, resident = self._compiled[program], jax.device_put(numbers, placement)
+
+        def fill(start: int) -> None:
+            with jax.enable_x64(True), jax.transfer_guard("allow"):
                 block = np.asarray(compiled(resident, np.uint32(start % 2**32)))
-                flat[start : start + _BLOCK] = block[: size - start]
+            flat[start : start + _BLOCK] = block[: flat.size - start]
 
-    starts = range(0, size, _BLOCK)
-    with ThreadPoolExecutor(1) as helper:
-        later_half = helper.submit(fill, starts[(len(starts) + 1) // 2 :])
-        fill(starts[: (len(starts) + 1) // 2])
-        later_half.result()
-    return flat.reshape(form.dimensions)
+        self._filling += (self._pool.submit(fill, at) for at in range(0, flat.size, _BLOCK))
+        return flat.reshape(form.dimensions)
+
+    def finish(self) -> None:
+        for block in self._filling:
+            block.result()
 
 
 @functools.lru_cache(512)

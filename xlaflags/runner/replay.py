@@ -103,6 +103,8 @@ class Replay:
         listed = ", ".join([target for target in targets if target][:8])
         if listed and re.search("custom.call|ffi handler", message, re.IGNORECASE):
             return f"\nThe module calls {listed}. Replay it on a platform, or in a process, that has that code."
+        if current(self.module.name).xla_disable_hlo_passes:
+            return "\nIt may need a pass that --xla_disable_hlo_passes switches off."
         return "\nReplay it on the platform that it was made for." * ("not supported by" in message)
 
     def compile(self, use_recorded: bool) -> "ModuleProgram":
