@@ -1,10 +1,19 @@
 """JAX calls this as its backend starts, so that jobs get their flags without importing us."""
 
 import os
+import sys
 
 
 def initialize() -> None:
     if os.environ.get("XLAFLAGS_CONFIG") or os.environ.get("XLAFLAGS_FLAGS"):
-        from xlaflags import wiring
+        try:
+            from xlaflags import wiring
 
-        wiring.install()
+            wiring.install()
+        except Exception as problem:
+            # JAX would only log this, and run the job without its flags.
+            advice = "Upgrade xlaflags, or go back to the jax release that it last worked with."
+            print(
+                f"xlaflags: cannot hook into JAX: {problem}. {advice}", file=sys.stderr, flush=True
+            )
+            os._exit(2)

@@ -5,7 +5,7 @@ Higher floors take the scope functions from here.
 
 from typing import TYPE_CHECKING
 
-from xlaflags.scopes import policy
+from xlaflags.scopes import policy, stack
 from xlaflags.scopes.public import (
     Options,
     as_options,
@@ -50,4 +50,4 @@ def define_absl_flags(flag_values: "FlagValues | None" = None) -> None:
     from xlaflags.sources import absl
 
     install()
-    absl.define(configure, flag_values)
+    absl.define(stack.configure, flag_values)

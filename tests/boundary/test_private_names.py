@@ -12,6 +12,8 @@ NAMES = [
     "jax._src.compiler:backend_compile_and_load",
     "jax._src.compiler:compile_or_get_cached",
     "jax._src.compiler:get_compile_options",
+    "jax._src.compiler:_cache_read",
+    "jax._src.compiler:_cache_write",
     "jax._src.compiler:xc.CompileOptions.ParseFromString",
     "jax._src.config:config_ext.unset",
     "jax._src.config:jax_xla_profile_version.set_local",

@@ -22,7 +22,7 @@ def xlaflags(capsys):
 
 
 def test_show_names_each_origin_and_what_it_overrode(xlaflags, write, monkeypatch):
-    config = write(
+    write(
         "job.toml",
         """[flags]
         xla_cpu_prefer_vector_width = 512
@@ -33,11 +33,11 @@ def test_show_names_each_origin_and_what_it_overrode(xlaflags, write, monkeypatc
     monkeypatch.setenv("XLA_FLAGS", "--xla_dump_to=b")
     given = ("show", "--config", "job.toml", "--module", "jit_train", "--xla_dump_to=c")
     width, folder = xlaflags(*given, "--json")["flags"]
-    assert (width["value"], width["origin"]) == (128, f"{config} [[rule]] 1")
+    assert (width["value"], width["origin"]) == (128, "job.toml [[rule]] 1")
     assert [(step["value"], step["origin"]) for step in [folder, *folder["overrode"]]] == [
         ("c", "command line"),
         ("b", "XLA_FLAGS"),
-        ("a", f"{config} [[rule]] 1"),
+        ("a", "job.toml [[rule]] 1"),
     ]
     assert re.search(r"over --xla_dump_to=b +XLA_FLAGS", xlaflags(*given))
 

@@ -81,3 +81,19 @@ def test_hosts_dump_apart():
     )
     assert [status for *_, status in outcomes] == [0, 0], outcomes
     assert dumped("d/process_0") == dumped("d/process_1") == ["jit__lambda"]
+
+
+def test_the_config_file_stays_beneath_the_variables(write):
+    write("job.toml", '[flags]\nxla_tpu_x = "1"\nxla_tpu_y = "1"\nxla_disable_hlo_passes = []')
+    done = command(
+        *(
+            "exec",
+            "--config=job.toml",
+            "--",
+            "sh",
+            "-c",
+            'echo "$LIBTPU_INIT_ARGS|$XLAFLAGS_FLAGS"',
+        ),
+        env={"LIBTPU_INIT_ARGS": "--xla_tpu_x=2"},
+    )
+    assert done.stdout == "--xla_tpu_x=2 --xla_tpu_y=1|\n"

@@ -178,3 +178,9 @@ def test_text_that_only_resembles_a_bad_flag_is_left_alone(write, name, content)
     checker = Checker(installed(), fix=False)
     checker.check(str(write(name, content)))
     assert checker.found == []
+
+
+def test_flags_of_a_config_file_that_clash_are_found(write):
+    rule = '[[rule]]\nmodule = "a"\nflags = { xla_enable_hlo_passes_only = ["dce"] }'
+    write("job.toml", f'[flags]\nxla_disable_hlo_passes = ["cse"]\n{rule}')
+    assert "job.toml:5: XLA aborts if" in command("check", "job.toml", status=1).stdout

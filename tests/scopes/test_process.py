@@ -1,6 +1,7 @@
 """Each of these needs a process in which XLA has not started."""
 
 import shutil
+from pathlib import Path
 
 from support import dumped, options_used, python
 
@@ -64,7 +65,7 @@ def test_current_tells_the_truth_after_a_late_edit():
         """,
         env={"XLA_FLAGS": "--xla_gpu_autotune_level=1 --xla_dump_to=d"},
     )
-    assert done.stderr.count("ignores what it now says") == 1
+    assert done.stderr.count("what it now says is ignored") == 1
     assert "autotune_level: 1" in options_used("e")
     assert dumped("d") == ["jit__lambda"], "the first scope made code outside it compile again"
 
@@ -117,3 +118,55 @@ def test_the_jax_setting_that_shares_our_cache_key_still_works():
         jax.jit(lambda x: x + 1)(1.0)
     """)
     assert dumped("d") == ["jit__lambda"]
+
+
+def test_configure_during_another_threads_trace_poisons_no_cache():
+    python("""
+        import threading, jax, xlaflags
+        jax.devices(), xlaflags.current()
+        tracing, configured = threading.Event(), threading.Event()
+
+        @jax.jit
+        def tenth(x):
+            tracing.set(), configured.wait()
+            return x / 10
+
+        thread = threading.Thread(target=tenth, args=[9.0])
+        thread.start(), tracing.wait()
+        xlaflags.configure(xla_disable_hlo_passes=["algsimp"])
+        configured.set(), thread.join()
+        with xlaflags.isolated():
+            assert float(tenth(9.0)) > 0.9
+        jax.config.parse_flags_with_absl()
+    """)
+
+
+def test_asking_starts_nothing_and_jaxs_settings_lie_beneath_ours(write):
+    write("job.toml", "[platform.cpu]\nxla_cpu_prefer_vector_width = 128")
+    script = """
+        import os, jax, xlaflags
+        assert xlaflags.current().xla_cpu_prefer_vector_width == 128
+        xlaflags.configure(xla_force_host_platform_device_count=3, xla_tpu_ours="1")
+        os.environ["LIBTPU_INIT_ARGS"] = "--xla_tpu_theirs=2"
+        assert len(jax.devices("cpu")) == 3
+        assert os.environ["LIBTPU_INIT_ARGS"] == "--xla_tpu_theirs=2 --xla_tpu_ours=1"
+        with xlaflags.isolated(xla_dump_to="d"):
+            jax.jit(lambda x: x + 1)(1.0)
+    """
+    env = {
+        "XLAFLAGS_CONFIG": "job.toml",
+        "XLA_FLAGS": "--xla_backend_optimization_level=0",
+        "JAX_DISABLE_MOST_OPTIMIZATIONS": 1,
+        "JAX_NUM_CPU_DEVICES": 2,
+        "JAX_DUMP_IR_TO": "ir",
+        "JAX_PLATFORMS": "cpu",
+    }
+    python(script, env=env)
+    assert "optimization_level: 0" in options_used("d")
+    assert list(Path("ir").glob("*lambda*"))
+
+
+def test_a_job_stops_if_jax_has_moved_a_name(write):
+    script = "import jax._src.compiler as c; del c._cache_read; import jax; jax.numpy.zeros(1)"
+    done = python(script, env={"XLAFLAGS_CONFIG": write("job.toml", "")}, status=2)
+    assert "cannot hook into JAX" in done.stderr

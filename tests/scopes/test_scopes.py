@@ -247,3 +247,26 @@ def test_deep_and_many_scopes():
             pass
     gc.collect()
     assert len(state._keys) < 2000
+
+
+def test_a_with_block_around_a_yield_warns_unless_that_is_meant():
+    def batches():
+        with override(**NO_ALGSIMP):
+            yield is_simplified()
+
+    def delegating():
+        yield from batches()
+
+    with pytest.warns(xlaflags.FlagWarning, match="holds a yield"):
+        list(batches())
+    for meant in (batches, delegating):
+        with contextlib.contextmanager(meant)():
+            assert not is_simplified()
+        assert list(xlaflags.isolated()(meant)()) == [False]
+
+
+def test_a_flag_file_is_read_each_time(write):
+    for level in (1, 2):
+        write("flags.txt", f"--xla_gpu_autotune_level={level}")
+        with override("flags.txt"):
+            assert current().xla_gpu_autotune_level == level

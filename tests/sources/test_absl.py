@@ -1,6 +1,6 @@
 import sys
 
-from support import child, options_used
+from support import child, options_used, python
 
 PROGRAM = '''
 """Trains."""
@@ -53,3 +53,24 @@ def test_help_stays_short_and_bad_values_get_no_traceback(write):
     refusal = run("--xla_gpu_autotune_level=high").stderr
     assert "whole number" in refusal
     assert "Traceback" not in refusal
+
+
+def test_assignment_and_flagsaver_set_flags_and_take_them_back():
+    python("""
+        import copy, json, jax, xlaflags
+        from absl import flags
+        from absl.testing import flagsaver
+
+        xlaflags.define_absl_flags()
+        flags.FLAGS(["job", "--xla_backend_extra_options=xla_a=1"])
+        json.dumps(copy.deepcopy(flags.FLAGS).flag_values_dict())
+        is_simplified = lambda: float(jax.jit(lambda x: x / 10)(9.0)) > 0.9
+        for saver in (
+            flagsaver.flagsaver(xla_disable_hlo_passes=["algsimp"]),
+            flagsaver.as_parsed(xla_disable_hlo_passes="algsimp"),
+        ):
+            with saver:
+                assert not is_simplified()
+            assert is_simplified()
+        assert list(xlaflags.current()) == ["xla_backend_extra_options"]
+    """)

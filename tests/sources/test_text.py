@@ -100,3 +100,11 @@ def test_known_args_are_taken_and_the_rest_left_in_order():
     for unclear in (["--xla_dump_too=d"], [TEXT, "false"]):
         with pytest.raises(FlagError):
             parse_known_args(unclear)
+
+
+@pytest.mark.parametrize(
+    "words", [["--xla_tpu_scoped_vmem_limit_kib", "65536"], ["--xla_cpu_enable_fast_math", "0"]]
+)
+def test_a_value_after_a_space_is_never_read_as_true(words):
+    with pytest.raises(FlagError, match=f"Write {'='.join(words)}"):
+        parse(words)

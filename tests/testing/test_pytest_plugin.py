@@ -47,6 +47,7 @@ def test_flags_on_the_command_line(write):
     pytest_ = (sys.executable, "-m", "pytest", "-p", "no:hypothesispytest")
     flags = ("--xla_force_host_platform_device_count=3", "--xla_disable_hlo_passes", "algsimp")
     assert "1 passed" in child(*pytest_, *flags).stdout
+    assert "Write --flag=VALUE" in child(*pytest_, "--xla_dump_to", "..", status=4).stderr
     assert "Did you mean" in child(*pytest_, "--xla_dump_too=d", status=4).stderr
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import threading
 import types
 import weakref
 from collections.abc import Callable, Sequence
@@ -15,7 +16,7 @@ from jaxlib import xla_client
 from xlaflags.boundary import context, execution, hlo
 from xlaflags.registry import installed
 from xlaflags.registry.protos import Message
-from xlaflags.sources.config import PLATFORM_FAMILIES
+from xlaflags.sources import platforms
 
 
 @dataclass
@@ -34,6 +35,11 @@ class Compilation:
     """Each gets the executable, and may return a watcher of its executions."""
 
 
+class _Thread(threading.local):
+    cacheable = True
+
+
+_thread = _Thread()
 _policy: Callable[[Compilation], None]
 
 
@@ -45,11 +51,13 @@ def install(policy: Callable[[Compilation], None], before_start: Callable[[], No
     # JAX swallows what plugins raise, but not what this, its next step, raises.
     _patch(xla_bridge, "register_pjrt_plugin_factories_from_env", _after(before_start))
     _patch(pxla.UnloadedMeshExecutable, "build_unsafe_call", execution.watchable)
-    _patch(pxla.MeshComputation, "_executable", lambda _: _ExecutableForContext())
+    _patch(compiler, "_cache_read", _unless_uncacheable((None, None)))
+    _patch(compiler, "_cache_write", _unless_uncacheable(None))
+    pxla.MeshComputation._executable = _ExecutableForContext()  # type: ignore[assignment]
 
 
 def _patch(owner: object, name: str, replace: Callable[[Any], object]) -> None:
-    setattr(owner, name, replace(getattr(owner, name, None)))
+    setattr(owner, name, replace(getattr(owner, name)))
 
 
 def _after(first: Callable[[], None]) -> Callable[[Callable[[], None]], Callable[[], None]]:
@@ -61,6 +69,12 @@ def _after(first: Callable[[], None]) -> Callable[[Callable[[], None]], Callable
         return both
 
     return replace
+
+
+def _unless_uncacheable(instead: object) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    return lambda original: (
+        lambda *given, **named: original(*given, **named) if _thread.cacheable else instead
+    )
 
 
 def _through_policy(original: Callable[..., Any]) -> Callable[..., Any]:
@@ -87,18 +101,21 @@ def compile_and_load(
     devices: Any,
     options: Any,
     callbacks: Sequence[Any] = (),
-    through_cache: Callable[[Any], Any] | None = None,
+    through_jax: Callable[[Any], Any] | None = None,
 ) -> Any:
     message = installed().protos["CompileOptionsProto"].FromString(options.SerializeAsString())
     before = message.SerializeToString(deterministic=True)
     name = hlo.name_of(stablehlo)
-    platform = PLATFORM_FAMILIES.get(backend.platform, backend.platform)
+    platform = platforms.family(backend.platform)
     compilation = Compilation(name, platform, devices[0].device_kind, stablehlo, message)
     _policy(compilation)
     if (after := message.SerializeToString(deterministic=True)) != before:
         options = xla_client.CompileOptions.ParseFromString(after)
-    if through_cache and compilation.cacheable:
-        executable = through_cache(options)
+    if through_jax:
+        # JAX leaves dump flags out of its cache's key, even those in `compiler_options`.
+        dumps = any("_dump_" in name for name in message.env_option_overrides)
+        _thread.cacheable = compilation.cacheable and not dumps
+        executable = through_jax(options)
     else:
         executable = compiler.backend_compile_and_load(
             backend, stablehlo, devices, options, callbacks

@@ -2,7 +2,7 @@
 
 `jax.make_user_context` would add a slot to those keys, and all that was compiled before it would
 compile again. So this borrows a slot that is already there: a number that only selects a TPU
-compiler's stored profile. A Key in that slot still reads as the number.
+compiler's stored profile. JAX reads a Key in that slot as the number.
 """
 
 from typing import Any
@@ -17,6 +17,10 @@ _process_key: "Key | None" = None
 
 class Key:
     __slots__ = ("__weakref__",)
+    __class__ = int  # type: ignore[assignment]  # For absl, when JAX defines its flags.
+
+    def __str__(self) -> str:
+        return str(number)
 
     def __index__(self) -> int:
         return number

@@ -1,4 +1,4 @@
-"""Compiling and executing a bare StableHLO module, and tracing executions."""
+"""Compiling and executing a bare StableHLO module."""
 
 import contextlib
 import functools
@@ -9,7 +9,6 @@ from typing import Any
 import jax
 import numpy as np
 from jax._src import compiler as jax_compiler
-from jax._src.lib import _profiler
 from jaxlib import xla_client
 
 from xlaflags.boundary import compiler, hlo
@@ -94,20 +93,3 @@ def without_static(function: Any, arguments: Sequence[Any]) -> list[Any]:
     return [
         a for i, a in enumerate(arguments) if i not in static and i - len(arguments) not in static
     ]
-
-
-@contextlib.contextmanager
-def tracing() -> Iterator[list[Any]]:
-    """Record XLA's events.
-
-    The list gets the `jax.profiler.ProfileData` as the block ends, unless another profiler is running.
-    """
-    options = jax.profiler.ProfileOptions()
-    options.python_tracer_level, options.enable_hlo_proto = 0, False
-    session = _profiler.ProfilerSession(options)
-    recorded: list[Any] = []
-    try:
-        yield recorded
-    finally:
-        with contextlib.suppress(hlo.XlaError):
-            recorded.append(session.stop_and_get_profile_data())

@@ -12,7 +12,7 @@ import sys
 from xlaflags import files
 from xlaflags.cli import given, output
 from xlaflags.lint import strings
-from xlaflags.options import relations
+from xlaflags.options import DebugOptions, relations
 from xlaflags.registry import installed
 from xlaflags.sources import environment
 
@@ -32,11 +32,13 @@ def main(arguments: argparse.Namespace) -> int:
     config, options = given.read(arguments)
     # XLA_FLAGS outranks the config file, so it can take only the flags that no rule changes.
     contested = [name for section in config.conditional() for name in section]
-    options = config.flags.without(*contested) | options
-    variables = environment.for_child(options, config.path)
+    settled = environment.beneath_variables(config.flags.without(*contested))
+    hoisted = DebugOptions.of(s for s in settled.settings if not environment.needs_xlaflags(s))
+    variables = environment.for_child(hoisted | options, config.path)
 
-    findings = [] if contested else relations.unmet_needs(options.settings)
-    for variable in strings.FOREIGN_VARIABLES:
+    conditional = [setting for section in config.conditional() for setting in section.settings]
+    findings = relations.unmet_needs([*conditional, *(config.flags | options).settings])
+    for variable in environment.FOREIGN:
         items = strings.read_foreign(variables.get(variable, ""), variable, installed())
         findings += [finding for item in items for finding in item.findings]
         output.note_unverified(strings.foreign_names(items, variable))

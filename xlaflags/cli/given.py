@@ -1,7 +1,6 @@
 """The flags that a command is given: its config file, the environment and `--xla_*`."""
 
 import argparse
-import os
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -25,11 +24,10 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def read(arguments: argparse.Namespace) -> tuple[Config, DebugOptions]:
     """Bad flags and folders that cannot be written are refused here, before any work starts."""
-    path = arguments.config or os.environ.get(environment.CONFIG)
-    loaded = config.load(path and os.path.abspath(path))
+    loaded = config.load(arguments.config)
     options = environment.read() | arguments.options
     report(conflicts((loaded.flags | options).settings))
-    for section in (loaded.flags | options, loaded.generator, *loaded.conditional()):
+    for section in loaded.sections(options):
         folders.refuse_unwritable(section)
     return loaded, options
 

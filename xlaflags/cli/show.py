@@ -5,14 +5,12 @@ example:
 """
 
 import argparse
-import os
-from importlib.metadata import entry_points
 from typing import Any
 
 from xlaflags.cli import given, output
 from xlaflags.options import Setting, export, values
 from xlaflags.registry import Flag, installed
-from xlaflags.sources.config import PLATFORM_FAMILIES
+from xlaflags.sources import platforms
 
 _WIDEST = 80
 
@@ -22,7 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--module", metavar="NAME", help="apply the config file's rules for this module"
     )
     parser.add_argument(
-        "--platform", type=str.lower, help="apply this platform's section (default: the likely one)"
+        "--platform",
+        type=platforms.family,
+        help="apply this platform's section (default: the likely one)",
     )
     parser.add_argument(
         "--all", action="store_true", help="also show the flags that keep XLA's default"
@@ -33,8 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     config, options = given.read(arguments)
-    platform = arguments.platform or _likely_platform()
-    platform = PLATFORM_FAMILIES.get(platform, platform)
+    platform = arguments.platform or platforms.likely()
     options = config.for_module(arguments.module, platform) | options
     entries: list[dict[str, Any]] = [
         _entry(setting) | {"overrode": list(map(_entry, setting.overrode))}
@@ -78,11 +77,3 @@ def _default(flag: Flag) -> dict[str, Any]:
         "origin": "default",
         "overrode": [],
     }
-
-
-def _likely_platform() -> str:
-    """Asking JAX would mean starting it."""
-    if chosen := os.environ.get("JAX_PLATFORMS"):
-        return chosen.split(",")[0].lower()
-    plugins = " ".join(entry.value for entry in entry_points(group="jax_plugins"))
-    return next((family for name, family in PLATFORM_FAMILIES.items() if name in plugins), "cpu")

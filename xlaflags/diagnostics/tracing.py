@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from xlaflags.boundary import runtime
+from xlaflags.boundary import profiler
 
 T = TypeVar("T")
 MAX_BYTES = 32 << 20
@@ -27,7 +27,7 @@ def record(execute: Callable[[], T], own_bytes: int | None) -> tuple[T, Trace]:
     """A loop can make any number of events, so for one give the memory that the run itself takes."""
     cut_at = None
     with contextlib.ExitStack() as session:
-        recorded = session.enter_context(runtime.tracing())
+        recorded = session.enter_context(profiler.tracing())
 
         def cut() -> None:
             nonlocal cut_at

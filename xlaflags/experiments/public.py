@@ -17,6 +17,7 @@ from xlaflags.runner import arrays
 from xlaflags.runner.fake import Wishes
 from xlaflags.runner.job import DEFAULT_TIMEOUT, Job
 from xlaflags.runner.subject import as_module
+from xlaflags.scopes import stack
 from xlaflags.sources import environment
 from xlaflags.wiring import Options, as_options, current
 from xlaflags.worker import Worker
@@ -116,4 +117,6 @@ def _trials(
     # This process may hold most of a GPU's memory already.
     variables = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"} | environment.for_child(in_effect)
     with Worker(variables) as worker:
-        yield Trials(Job(module, given, platform, seed, parameters or {}), worker, timeout)
+        generator = stack.refresh().process.config.generator
+        job = Job(module, given, platform, seed, parameters or {}, generator)
+        yield Trials(job, worker, timeout)

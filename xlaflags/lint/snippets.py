@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from xlaflags.options.settle import UNKNOWN
+from xlaflags.sources.environment import FOREIGN
 
-VARIABLES = ("XLA_FLAGS", "LIBTPU_INIT_ARGS", "TF_XLA_FLAGS")
+VARIABLES = ("XLA_FLAGS", *FOREIGN)
 _NAMES = "|".join(VARIABLES)
 _ASSIGNMENT = re.compile(rf"(?:\S*[=,])?({_NAMES})(\+?)=(.*)", re.DOTALL)
 _EXPANSION = re.compile(

@@ -13,8 +13,6 @@ from xlaflags.sources import environment, text
 from xlaflags.sources.text import Item
 from xlaflags.sources.tokens import tokenize
 
-FOREIGN_VARIABLES = ("LIBTPU_INIT_ARGS", "TF_XLA_FLAGS")
-
 
 class Report(NamedTuple):
     findings: list[Finding]
@@ -39,7 +37,7 @@ def check(text: str | None = None, *, jaxlib: str | None = None) -> Report:
     findings, fixed, unverified = _check_string(
         os.environ.get("XLA_FLAGS", ""), registry, jaxlib is None
     )
-    for variable in FOREIGN_VARIABLES:
+    for variable in environment.FOREIGN:
         items = read_foreign(os.environ.get(variable, ""), variable, registry)
         findings += [finding for item in items for finding in item.findings]
         unverified += foreign_names(items, variable)
@@ -67,7 +65,7 @@ def _check_string(value: str, registry: Registry, installed: bool) -> Report:
     ]
     fixed = " ".join(filter(None, map(values.spell, kept))) if findings else value
     return Report(
-        findings, fixed, [s.flag.name for s in settings if s.flag.variable in FOREIGN_VARIABLES]
+        findings, fixed, [s.flag.name for s in settings if s.flag.variable in environment.FOREIGN]
     )
 
 

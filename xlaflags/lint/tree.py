@@ -14,7 +14,7 @@ from xlaflags.lint.snippets import Snippet
 from xlaflags.options import DebugOptions, Finding, relations, values
 from xlaflags.options.settle import UNKNOWN
 from xlaflags.registry import Registry
-from xlaflags.sources import text
+from xlaflags.sources import environment, text
 from xlaflags.sources.text import Item
 
 IGNORE_MARK = "xlaflags: ignore"
@@ -164,7 +164,7 @@ class Checker:
 
     def _read(self, snippet: Snippet) -> list[Item]:
         registry, value = self._registry, snippet.text
-        if snippet.variable in strings.FOREIGN_VARIABLES:
+        if snippet.variable in environment.FOREIGN:
             items = strings.read_foreign(value, snippet.variable, registry)
             self.unverified += strings.foreign_names(items, snippet.variable)
             return items
@@ -174,10 +174,7 @@ class Checker:
             return []  # The name of a file, which may be on another machine.
         items = text.read(value, "", registry)
         self.unverified += [
-            s.flag.name
-            for i in items
-            for s in i.settings
-            if s.flag.variable in strings.FOREIGN_VARIABLES
+            s.flag.name for i in items for s in i.settings if s.flag.variable in environment.FOREIGN
         ]
         if not snippet.variable:
             return [

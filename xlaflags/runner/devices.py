@@ -8,7 +8,7 @@ import numpy as np
 from xlaflags.boundary import compiler, hosts
 from xlaflags.errors import RunError
 from xlaflags.scopes import stack
-from xlaflags.sources.config import PLATFORM_FAMILIES
+from xlaflags.sources import platforms
 from xlaflags.worker import NeedsFreshWorker
 
 MAX_VIRTUAL_DEVICES = 1024
@@ -59,4 +59,4 @@ def of_platform(platform: str | None, local: bool = True) -> list[jax.Device]:
 
 
 def family(device: jax.Device) -> str:
-    return PLATFORM_FAMILIES.get(device.platform, device.platform)
+    return platforms.family(device.platform)

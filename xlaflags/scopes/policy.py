@@ -16,7 +16,7 @@ from xlaflags.registry import installed
 from xlaflags.registry.protos import Message
 from xlaflags.scopes import folders
 from xlaflags.scopes.process import Process
-from xlaflags.scopes.state import Root
+from xlaflags.scopes.state import Root, set_by_jax
 from xlaflags.sources.config import Rule
 
 
@@ -56,8 +56,11 @@ def apply(compilation: Compilation, root: Root) -> None:
         services().compiling(compilation, options)
 
     message = compilation.options.executable_build_options.debug_options
+    # Any other difference from XLA's reading was written by JAX or by its caller.
     by_jax = export.settings_between(_xla_reading(), message, "JAX")
-    message.CopyFrom(export.apply([*by_jax, *options.settings], installed().defaults()))
+    message.CopyFrom(
+        export.apply([*set_by_jax().settings, *by_jax, *options.settings], installed().defaults())
+    )
     if options.xla_hlo_profile:
         message.xla_hlo_profile = False  # Ours to carry out: XLA's GPU compiler refuses it.
         message.ClearField("xla_gpu_enable_command_buffer")  # These hide single ops.
@@ -89,7 +92,7 @@ def _warn_if_measured_elsewhere(rule: Rule, device_kind: str) -> None:
 def finish_job(process: Process) -> None:
     if not compiler.has_backend():
         return
-    for options in (process.config.flags | process.options, *process.config.conditional()):
+    for options in process.config.sections(process.options):
         if is_diagnostic(options):
             services().finished(options)
     for rule in process.config.rules:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from xlaflags.boundary import compiler
 from xlaflags.errors import FlagError, FlagWarning, warn
-from xlaflags.options import DebugOptions, export, values
+from xlaflags.options import DebugOptions, Setting, export, values
 from xlaflags.registry import installed
 from xlaflags.sources import config, environment, text
 
-_VARIABLES = ("XLA_FLAGS", environment.CARRIED, environment.CONFIG)
+_VARIABLES = ("XLA_FLAGS", environment.CARRIED, environment.CONFIG, *environment.FOREIGN)
 
 
 def _variables() -> tuple[str, ...]:
@@ -38,16 +38,22 @@ class Process(NamedTuple):
         return self.inherited | self.configured
 
     @property
-    def startup(self) -> DebugOptions:
-        """Start-up comes before a platform is chosen, so every platform's section counts."""
+    def on_any_platform(self) -> DebugOptions:
+        """Start-up comes before a platform is chosen, so there every platform's section counts."""
         layers = self.config.flags
         for section in self.config.platforms.values():
             layers |= section
-        return (layers | self.options).only(lambda flag: flag.startup)
+        return layers | self.options
 
     @property
-    def is_stale(self) -> bool:
-        return self.variables != _variables()
+    def startup(self) -> DebugOptions:
+        return self.on_any_platform.only(lambda flag: flag.startup)
+
+    @property
+    def edited(self) -> list[str]:
+        """The variables that have changed since."""
+        pairs = zip(_VARIABLES, self.variables, _variables(), strict=True)
+        return [name for name, before, now in pairs if before != now]
 
     def seen(self) -> "Process":
         return self._replace(variables=_variables())
@@ -57,7 +63,7 @@ class Process(NamedTuple):
 
         Of the config file only start-up flags go there: the others must stay beneath its rules.
         """
-        options = self.startup.without(*self.options) | self.options
+        options = environment.beneath_variables(self.startup.without(*self.options)) | self.options
         as_given = os.environ.get("XLA_FLAGS", "")
         items = text.read_variable(as_given, "XLA_FLAGS", installed())
         changes = environment.variables(options)
@@ -97,17 +103,15 @@ def _as_xla_read_them() -> DebugOptions:
     if not failed and given.to_proto() == reading and all(s.flag.variable for s in given.settings):
         return text.options_of(items) | environment.carried()
     actual = DebugOptions.of(export.settings_between(installed().defaults(), reading, "XLA_FLAGS"))
-    warn_of_late_edit(actual, given)
+    lost = [s for s in given.settings if s.plain != getattr(actual, s.flag.name)]
+    warn_of_late_edit("XLA_FLAGS", *lost[:1])
     return actual | environment.carried()
 
 
-def warn_of_late_edit(actual: DebugOptions, given: DebugOptions | None = None) -> None:
-    lost = [
-        s for s in (given or DebugOptions()).settings if s.plain != getattr(actual, s.flag.name)
-    ]
-    example = f", such as {values.spell(lost[0])}" if lost else ""
+def warn_of_late_edit(variable: str, lost: Setting | None = None) -> None:
+    example = f", such as {values.spell(lost)}" if lost else ""
     message = (
-        f"XLA read this variable once, at start-up, and ignores what it now says{example}. "
+        f"this variable was read once, at start-up, and what it now says is ignored{example}. "
         "If it was edited since, use xlaflags.configure() instead; if not, run `xlaflags check`."
     )
-    warn(FlagWarning(message, flag=lost[0].flag.name if lost else None, origin="XLA_FLAGS"))
+    warn(FlagWarning(message, flag=lost.flag.name if lost else None, origin=variable))

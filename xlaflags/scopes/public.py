@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import jax
 
+from xlaflags.boundary import compiler
 from xlaflags.errors import FlagError
 from xlaflags.options import DebugOptions, Finding
 from xlaflags.options.findings import report, shown
@@ -14,6 +15,7 @@ from xlaflags.registry import installed
 from xlaflags.scopes import hosts, stack
 from xlaflags.scopes.scope import Scope
 from xlaflags.scopes.state import set_by_jax
+from xlaflags.sources import platforms
 from xlaflags.sources.config import Config
 from xlaflags.sources.text import parse
 
@@ -56,9 +58,8 @@ def current(module: str | None = None) -> DebugOptions:
     config = stack.refresh().process.config
     state = stack.top()
     config = Config() if state.generator else config
-    # Asking for the platform starts the backend, so ask only if it matters.
     matters = config.platforms or (module and config.rules)
-    platform = jax.default_backend() if matters else ""
+    platform = _platform() if matters else ""
     return set_by_jax() | config.for_module(module, platform) | state.options
 
 
@@ -69,6 +70,13 @@ def verify_hosts(timeout: float = 300) -> None:
     """
     config = stack.refresh().process.config
     hosts.verify(Config() if stack.top().generator else config, stack.top().options, timeout)
+
+
+def _platform() -> str:
+    """Asking JAX would start it, after which start-up flags come too late."""
+    if compiler.has_backend():
+        return platforms.family(jax.default_backend())
+    return platforms.likely(jax.config.values["jax_platforms"])
 
 
 def as_options(options: Options) -> DebugOptions:
@@ -83,6 +91,8 @@ def as_options(options: Options) -> DebugOptions:
 
 def _scope(isolates: bool, options: Options, flags: Any) -> Scope:
     """Loops enter the same scope again and again, so it is remembered where its flags can be keys."""
+    if type(options) is str and options.lstrip()[:1] not in "-":
+        options = parse(options)  # It names a file, which may have changed.
     for name, value in flags.items():
         if type(value) in _AS_KEY:
             flags[name] = _AS_KEY[type(value)](value)

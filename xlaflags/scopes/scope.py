@@ -12,10 +12,10 @@ from xlaflags.boundary.context import UNSET, outside_transformations, set_for_th
 from xlaflags.errors import FlagError
 from xlaflags.options import DebugOptions
 from xlaflags.scopes import folders, policy, stack
-from xlaflags.scopes.awaits import MAY_SUSPEND, WRAPPERS, block_suspends
 from xlaflags.scopes.process import IN_A_SCOPE, refuse_startup_change
 from xlaflags.scopes.stack import remembered, thread
 from xlaflags.scopes.state import Layer
+from xlaflags.scopes.suspension import MAY_SUSPEND, WRAPPERS, refuse_suspension
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -34,16 +34,12 @@ class Scope:
     # Entering and leaving are on users' hot paths, so the usual case makes no further calls.
     def __enter__(self) -> None:
         code = _getframe(1).f_code
-        if (code.co_flags & MAY_SUSPEND or code.co_name in WRAPPERS) and block_suspends(
-            _getframe(1)
-        ):
-            raise FlagError(
-                "this `with` block holds an await, during which other tasks would run under its "
-                "flags. Use the decorator instead: @xlaflags.override(...) on an async def."
-            )
+        if code.co_flags & MAY_SUSPEND or code.co_name in WRAPPERS:
+            refuse_suspension(_getframe(1))
         states, root = thread.stack, stack.root
         beneath = states[-1] if states else root.state  # type: ignore[union-attr]
         if beneath.root is not root:
+            stack.restack(stack.layers())  # Another thread has called configure().
             beneath = stack.top()
         state = remembered(beneath, self)
         if state.volatile:
@@ -65,7 +61,7 @@ class Scope:
                 layers.remove(self)
                 stack.restack(layers[::-1])
         if self._is_diagnostic and kind is None:
-            policy.services().finished(self.options)
+            self._finish()
 
     def __call__(self, function: Function) -> Function:
         """Coroutines and generators hold the flags only while they run."""

@@ -6,6 +6,8 @@ import functools
 import threading
 from collections.abc import Callable, Iterator
 
+import jax
+
 from xlaflags.boundary import compiler, context
 from xlaflags.errors import FlagError
 from xlaflags.options import DebugOptions
@@ -51,22 +53,24 @@ def refresh() -> Root:
     """The same, noticing edits to the environment."""
     with _lock:
         present = activate()
-        if present.process.is_stale and compiler.has_started():
+        if (edited := present.process.edited) and compiler.has_started():
             present.process = present.process.seen()
-            warn_of_late_edit(present.process.options)
-        elif present.process.is_stale:
+            warn_of_late_edit(edited[0])
+        elif edited:
             _replace(Process.read(present.process.configured))
         return activate()
 
 
-def configure(options: DebugOptions) -> None:
+def configure(options: DebugOptions, *replacing: str) -> None:
+    """What was configured for the flags named in `replacing` is taken back first."""
     with _lock:
         process = refresh().process
+        changed = process._replace(configured=process.configured.without(*replacing) | options)
         if compiler.has_started():
             refuse_startup_change(options, process.startup, LATE)
-        if process.options | options != process.options and not context.outside_transformations():
-            raise FlagError(inside_a_transformation("configure()"), flag=next(iter(options)))
-        _replace(process._replace(configured=process.configured | options))
+        if changed.options != process.options and not context.outside_transformations():
+            raise FlagError(inside_a_transformation("configure()"), flag=next(iter(options), None))
+        _replace(changed)
 
 
 def _before_start() -> None:
@@ -74,27 +78,26 @@ def _before_start() -> None:
     # Something else may have made XLA read its flags already.
     expected = process.startup.only(lambda flag: flag.field and flag.variable)
     refuse_startup_change(expected, policy.read_by_xla(), LATE)
+    count = expected.xla_force_host_platform_device_count
+    if 0 <= jax.config.values["jax_num_cpu_devices"] < count > 1:  # It would win, from beneath.
+        jax.config.update("jax_num_cpu_devices", count)
     if process.config.verify_hosts:
         hosts.verify(process.config, process.options)
 
 
 def _replace(process: Process) -> None:
     global root
-    for options in (process.config.flags | process.options, *process.config.conditional()):
+    for options in process.config.sections(process.options):
         folders.refuse_unwritable(options)
     if not compiler.has_started():
         process = process.published()
-    root = Root(process, root.first if root and compiler.has_started() else process)
+    root = Root(process, root if compiler.has_started() else None)
     context.set_for_process(root.state.key)
     restack(layers())
 
 
 def top() -> State:
-    """This thread's state, over the process's latest flags."""
-    present = activate()
-    if thread.stack and thread.stack[0].root is not present:
-        restack(layers())
-    return thread.stack[-1] if thread.stack else present.state
+    return thread.stack[-1] if thread.stack else activate().state
 
 
 def layers() -> list[Layer]:

@@ -30,24 +30,33 @@ class Key(context.Key):
         self.options, self.uses_config = options, uses_config
 
 
-_keys: weakref.WeakValueDictionary[tuple[DebugOptions, bool], Key] = weakref.WeakValueDictionary()
+_keys: weakref.WeakValueDictionary[tuple[DebugOptions, bool, int], Key] = (
+    weakref.WeakValueDictionary()
+)
 _keys_lock = threading.Lock()
 
 
 class Root:
     """The process's flags, and those it started with, whose key is None as in plain JAX."""
 
-    def __init__(self, process: Process, first: Process) -> None:
-        self.process, self.first = process, first
+    def __init__(self, process: Process, earlier: "Root | None") -> None:
+        """`earlier` is the one that this replaces, if anything may have been compiled under it."""
+        self.process = process
+        self.first: Process = earlier.first if earlier else process
+        # Another thread may be between a look-up under an old key and a compilation under the new
+        # flags, so a change retires all the old keys.
+        self.generation: int = 0
+        if earlier:
+            self.generation = earlier.generation + (process.options != earlier.process.options)
         self.state = State(self, None, DebugOptions(), generator=False)
 
     def key_for(self, options: DebugOptions, uses_config: bool) -> Key | None:
-        has_config = self.process.config.path is not None
-        identity = (options, uses_config and has_config)
-        if identity == (self.first.options, has_config):
+        has_config = any((self.process.config.flags, *self.process.config.conditional()))
+        identity = (options, uses_config and has_config, self.generation)
+        if identity == (self.first.options, has_config, 0):
             return None
         with _keys_lock:
-            return _keys.setdefault(identity, Key(*identity))
+            return _keys.setdefault(identity, Key(*identity[:2]))
 
 
 class State:
@@ -69,10 +78,7 @@ class State:
 
 
 def _generator_base(process: Process) -> DebugOptions:
-    everything = process.config.flags | process.startup | process.options
-    for section in process.config.platforms.values():
-        everything = section.only(lambda flag: flag.toolchain) | everything
-    kept = everything.only(lambda flag: flag.startup or flag.toolchain)
+    kept = process.on_any_platform.only(lambda flag: flag.startup or flag.toolchain)
     return kept | process.config.generator
 
 

@@ -1,20 +1,22 @@
 """Makes `--xla_*` flags of an absl program."""
 
-from collections.abc import Callable
-from typing import Any
+import copy
+from collections.abc import Mapping
+from typing import Any, Protocol
 
 from absl import flags
 
 from xlaflags.errors import FlagError
 from xlaflags.options import DebugOptions, Setting, values
 from xlaflags.options.findings import report
-from xlaflags.options.setting import frozen
 from xlaflags.options.settle import Spelt, is_boolean, settle
 from xlaflags.registry import Flag, history, installed
 from xlaflags.registry.catalogue import data
-from xlaflags.sources.argv import COMMAND_LINE
+from xlaflags.sources.argv import COMMAND_LINE, takes_a_value
 
-Apply = Callable[[DebugOptions], None]
+
+class Apply(Protocol):
+    def __call__(self, options: DebugOptions, *replacing: str) -> None: ...
 
 
 class _XlaFlag(flags.Flag[Any]):
@@ -23,14 +25,14 @@ class _XlaFlag(flags.Flag[Any]):
     def __init__(self, flag: Flag, help_text: str, apply: Apply) -> None:
         parser, serializer = flags.ArgumentParser[Any](), flags.ArgumentSerializer[Any]()
         super().__init__(parser, serializer, flag.name, None, help_text, boolean=is_boolean(flag))
-        self.default = self.value = frozen(flag.default) if flag.name in installed().flags else None
+        self.default = self._value = copy.copy(flag.default)
         shown = isinstance(self.default, bool | int | float | str)
         self.default_as_str = (
             repr(str(self.default).lower() if self.boolean else str(self.default))
             if shown
             else None
         )
-        self._apply = apply
+        self._apply, self._xla_default = apply, flag.default
         self._given: list[Setting] = []
 
     def parse(self, argument: Any) -> None:
@@ -44,12 +46,24 @@ class _XlaFlag(flags.Flag[Any]):
         except FlagError as problem:
             raise flags.IllegalFlagValueError(problem.message) from problem
         self._given = [*self._given, *settings]
-        self.value = getattr(DebugOptions.of(self._given), self.name, argument)
+        value = getattr(DebugOptions.of(self._given), self.name, argument)
+        self._value = dict(value) if isinstance(value, Mapping) else value
+        self._value = list(value) if isinstance(value, tuple) else self._value
         self.present += 1
 
-    def unparse(self) -> None:
-        super().unparse()
-        self._given = []
+    @property
+    def value(self) -> Any:
+        return self._value
+
+    @value.setter
+    def value(self, value: Any) -> None:
+        """Assignment, `set_default` and `flagsaver` all come through here."""
+        if value == self._value:
+            return
+        is_reset = value == self._xla_default
+        options = DebugOptions.from_mapping({} if is_reset else {self.name: value}, "absl")
+        self._apply(options, *DebugOptions.of(self._given))
+        self._value, self._given = value, list(options.settings)
 
     def serialize(self) -> str:
         given = DebugOptions.of(self._given).settings
@@ -62,9 +76,7 @@ def define(apply: Apply, flag_values: flags.FlagValues | None = None) -> None:
     known = dict(registry.flags)
     # Flags of other releases are defined too, so that an upgrade does not break a launch script.
     for name in sorted({*history.names(), *data("migrations")} - set(known)):
-        past = [flag for _, flag in history.timeline(name) if flag]
-        valued = name.endswith(("_to", "_path", "_level", "_threads"))
-        known[name] = past[-1] if past else Flag(name, "string" if valued else "bool")
+        known[name] = Flag(name, "string" if takes_a_value(name) else "bool")
     for name, flag in known.items():
         if name.startswith("xla_") and name not in flag_values:
             absent = f"Not in jaxlib {registry.version}; see `xlaflags explain {name}`."

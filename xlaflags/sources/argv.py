@@ -9,6 +9,7 @@ from xlaflags.options.findings import report, shown
 from xlaflags.options.settle import Spelt, is_boolean, settle
 from xlaflags.registry import installed
 from xlaflags.registry.catalogue import data
+from xlaflags.sources.text import BOOLEAN_WORDS
 
 COMMAND_LINE = "command line"
 _FLAG = re.compile(r"([-\u2010-\u2015\u2212]+)([^=]+)(?:=(.*))?", re.DOTALL)
@@ -57,9 +58,9 @@ def _split(argv: Iterable[str], origin: str, all_flags: bool) -> tuple[DebugOpti
         if negated and is_boolean(negated) and value is None:
             name, value = negated.name, "false"
         elif value is None and pending and not pending[-1].startswith("--"):
-            if _takes_a_value(name):
+            if takes_a_value(name):
                 value = pending.pop()
-            elif pending[-1].lower() in ("true", "false"):
+            elif _looks_like_its_value(name, pending[-1], all_flags):
                 meant = f"--{name}={pending.pop()}"
                 message = f"--{name} takes no value after a space. Write {meant}."
                 findings.append(
@@ -72,7 +73,16 @@ def _split(argv: Iterable[str], origin: str, all_flags: bool) -> tuple[DebugOpti
     return DebugOptions.of(settings), rest
 
 
-def _takes_a_value(name: str) -> bool:
+def _looks_like_its_value(name: str, word: str, all_flags: bool) -> bool:
+    """Among a program's own arguments, a number after a boolean may well be one of those."""
+    flag = installed().find(name)
+    if flag and name not in installed().flags:  # A TPU flag, whose type nobody here knows.
+        return all_flags or word.isdecimal() or word.lower() in BOOLEAN_WORDS
+    return word.lower() in (BOOLEAN_WORDS if all_flags else ("true", "false"))
+
+
+def takes_a_value(name: str) -> bool:
+    """For flags of any release."""
     from xlaflags.registry import history
 
     name = name.lower().replace("-", "_")
@@ -80,4 +90,4 @@ def _takes_a_value(name: str) -> bool:
         return not is_boolean(flag)
     if past := [flag for _, flag in history.timeline(name) if flag]:
         return not is_boolean(past[-1])
-    return name in data("migrations") and name.endswith(("_to", "_path", "_level"))
+    return name in data("migrations") and name.endswith(("_to", "_path", "_level", "_threads"))

@@ -7,8 +7,6 @@ from typing import NamedTuple
 from xlaflags.options import DebugOptions, values
 from xlaflags.sources.environment import CONFIG
 
-PLATFORM_FAMILIES = {"cuda": "gpu", "rocm": "gpu"}
-
 
 class Rule(NamedTuple):
     origin: str
@@ -42,6 +40,10 @@ class Config(NamedTuple):
         """The sections that only some modules get."""
         yield from self.platforms.values()
         yield from (rule.options for rule in self.rules)
+
+    def sections(self, over: DebugOptions) -> list[DebugOptions]:
+        """All of them, with these flags over [flags]."""
+        return [self.flags | over, self.generator, *self.conditional()]
 
 
 def load(path: str | None = None) -> Config:

@@ -9,9 +9,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from xlaflags import files
 from xlaflags.errors import FlagError
 from xlaflags.options import DebugOptions, Finding, values
+from xlaflags.options.relations import conflicts
 from xlaflags.options.settle import settle_all
 from xlaflags.registry import Registry
-from xlaflags.sources.config import PLATFORM_FAMILIES, Config, Rule
+from xlaflags.sources.config import Config, Rule
+from xlaflags.sources.platforms import family
 
 MAX_BYTES = 4 << 20
 Platform = Literal["cpu", "gpu", "tpu"]
@@ -87,14 +89,14 @@ def read(path: str, registry: Registry) -> tuple[Config, list[Finding]]:
         tuple(rules),
         file.verify_hosts,
     )
-    return config, findings
+    sections = (config.flags | section for section in (DebugOptions(), *config.conditional()))
+    clashes = (f for options in (*sections, config.generator) for f in conflicts(options.settings))
+    return config, [*findings, *dict.fromkeys(clashes)]
 
 
 def _with_plain_platforms(document: dict[str, Any]) -> dict[str, Any]:
-    """Reads "GPU" and "cuda" as "gpu"."""
-
     def plain(name: object) -> object:
-        return PLATFORM_FAMILIES.get(name.lower(), name.lower()) if isinstance(name, str) else name
+        return family(name) if isinstance(name, str) else name
 
     sections = document.get("platform")
     if isinstance(sections, dict) and len(set(map(plain, sections))) == len(sections):

@@ -4,10 +4,12 @@ import json
 import os
 
 from xlaflags.errors import FlagError
-from xlaflags.options import DebugOptions, values
+from xlaflags.options import DebugOptions, Setting, values
+from xlaflags.registry import Flag
 from xlaflags.sources.argv import COMMAND_LINE
 from xlaflags.sources.text import parse
 
+FOREIGN = ("LIBTPU_INIT_ARGS", "TF_XLA_FLAGS")
 CONFIG = "XLAFLAGS_CONFIG"
 CARRIED = "XLAFLAGS_FLAGS"
 """Holds, as JSON, the flags that XLA cannot take or carry out, or that outrank XLA_FLAGS."""
@@ -35,26 +37,40 @@ def variables(options: DebugOptions, carry_all: bool = False) -> dict[str, str]:
     Those from a command line, or all with `carry_all`, keep their origins and outrank later edits
     of XLA_FLAGS, which many scripts overwrite.
     """
-    for_xla, for_us = [], []
-    result: dict[str, str] = {}
-    for setting in options.settings:
-        flag = setting.flag
-        if flag.variable not in ("XLA_FLAGS", None):
-            present = result.get(flag.variable, os.environ.get(flag.variable, "")).split(" ")
-            others = [word for word in present if word and word.split("=")[0] != f"--{flag.name}"]
-            result[flag.variable] = " ".join([*others, values.spell(setting)])
-            continue
-        takeable = values.xla_reads_back(setting)
-        # XLA cannot be told to clear a list that it only appends to.
-        clears = flag.combine in ("append", "merge") and setting.value.clear
-        if takeable:
-            for_xla.append(setting)
-        if carry_all or setting.origin == COMMAND_LINE or flag.service or clears or not takeable:
-            for_us.append(setting)
+    settings, result = options.settings, dict[str, str]()
+    for setting in (s for s in settings if s.flag.variable in FOREIGN):
+        variable = str(setting.flag.variable)
+        present = result.get(variable, os.environ.get(variable, "")).split(" ")
+        others = [word for word in present if word and not _sets(word, setting.flag)]
+        result[variable] = " ".join([*others, values.spell(setting)])
+    for_xla = [setting for setting in settings if values.xla_reads_back(setting)]
+    for_us = [s for s in settings if carry_all or s.origin == COMMAND_LINE or needs_xlaflags(s)]
     # Even an empty list wakes our plugin, which keeps hosts' dumps apart and out of JAX's cache.
     needs_us = for_us or any(setting.flag.is_diagnostic for setting in for_xla)
     records = json.dumps(DebugOptions.of(for_us).to_records()) if needs_us else ""
     return result | {"XLA_FLAGS": str(DebugOptions.of(for_xla)), CARRIED: records}
+
+
+def needs_xlaflags(setting: Setting) -> bool:
+    """Whether no variable of XLA's or libtpu's can bring it about."""
+    flag = setting.flag
+    # XLA cannot be told to clear a list that it only appends to.
+    clears = flag.combine in ("append", "merge") and setting.value.clear
+    return (
+        flag.service or clears or not (flag.variable in FOREIGN or values.xla_reads_back(setting))
+    )
+
+
+def beneath_variables(options: DebugOptions) -> DebugOptions:
+    """A config file's flags, less those that libtpu's or TensorFlow's variable sets already."""
+    words = [word for variable in FOREIGN for word in os.environ.get(variable, "").split()]
+    return options.only(
+        lambda flag: not (flag.variable in FOREIGN and any(_sets(word, flag) for word in words))
+    )
+
+
+def _sets(word: str, flag: Flag) -> bool:
+    return word.split("=")[0] == f"--{flag.name}"
 
 
 def update(changes: dict[str, str]) -> None:

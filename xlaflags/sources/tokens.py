@@ -29,7 +29,7 @@ _QUOTED = {
     "\u2018": re.compile("\u2018([^\u2019]*)(\u2019)"),
 }
 
-Slip = Literal["dashes", "pasted dashes", "spaces", "pasted quotes", "swallows", "in quotes"]
+Slip = Literal["dashes", "pasted dashes", "spaces", "pasted quotes", "swallows"]
 
 
 class Token(NamedTuple):
@@ -53,9 +53,8 @@ def tokenize(text: str, flag_names: Container[str], at: int = 0, end: int = -1) 
         elif found := _NOISE.match(text, at, end):
             token = Token("noise", at, found.end())
         elif (found := _quotation(text, at, end)) and _HEAD.match(found[1].lstrip()):
-            inner = tokenize(text, flag_names, *found.span(1))
             yield Token("noise", at, at + 1)
-            yield from (t._replace(slips=(*t.slips, "in quotes")) for t in inner)
+            yield from tokenize(text, flag_names, *found.span(1))
             token = Token("noise", found.end(1), found.end())
         elif found := _HEAD.match(text, at, end):
             token = _flag(text, found, end, flag_names)

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from xlaflags.errors import RunError
+
 if TYPE_CHECKING:
     import jax
 
@@ -11,13 +13,13 @@ def request_cpu_devices(count: int) -> "list[jax.Device]":
     import jax
 
     from xlaflags.boundary import compiler
-    from xlaflags.wiring import configure, current
+    from xlaflags.scopes import stack
+    from xlaflags.wiring import configure
 
-    have = (
-        len(jax.devices("cpu"))
-        if compiler.has_backend()
-        else current().xla_force_host_platform_device_count
-    )
+    if compiler.has_backend():
+        have = len(jax.devices("cpu"))
+    else:
+        have = stack.refresh().process.startup.xla_force_host_platform_device_count
     if not 0 < count <= have:
         configure(xla_force_host_platform_device_count=count)
     return jax.devices("cpu")[:count]
@@ -25,7 +27,6 @@ def request_cpu_devices(count: int) -> "list[jax.Device]":
 
 def device(name: str) -> "jax.Device":
     """A device by a name such as "cpu", "cpu:1" or "GPU:0"."""
-    from xlaflags.errors import RunError
     from xlaflags.runner.devices import of_platform
 
     platform, _, index = name.lower().removeprefix("/").removeprefix("device:").partition(":")

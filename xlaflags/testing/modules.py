@@ -97,7 +97,7 @@ def run_pass(module: Any, name: str, options: "Options" = None) -> BeforeAndAfte
                 xla_dump_to=folder, xla_dump_hlo_pass_re=pattern, xla_dump_large_constants=True
             ),
         ):
-            subject.compile()
+            subject.compile(recorded=False)
         (dump,) = dump_folder.scan(folder)[0]
         unchanged = [(step.path, step.path) for step in dump.passes() if step.after == name]
         changed = [

@@ -3,6 +3,7 @@
 A test run that uses none of them imports no jax and changes nothing.
 """
 
+import os
 import sys
 from collections.abc import Generator, Iterator
 
@@ -19,7 +20,11 @@ def pytest_load_initial_conftests(args: list[str]) -> None:
     from xlaflags.sources import environment
 
     try:
-        options, args[:] = xlaflags.parse_known_args(args)
+        options, rest = xlaflags.parse_known_args(args)
+        # pytest has looked for its settings already, above each word that names a path.
+        if paths := [word for word in args if word not in rest and os.path.exists(word)]:
+            raise pytest.UsageError(f"pytest takes {paths[0]} for a test path. Write --flag=VALUE.")
+        args[:] = rest
         if "jax" in sys.modules:
             xlaflags.configure(options)
         else:  # Leave the import of jax to conftest.py, which may first set JAX's own variables.

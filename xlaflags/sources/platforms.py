@@ -1,0 +1,23 @@
+"""Names of platforms, for code that must not start JAX to ask."""
+
+import os
+
+_FAMILIES = {"cuda": "gpu", "rocm": "gpu", "oneapi": "gpu"}
+
+
+def family(name: str) -> str:
+    """Reads "GPU" and "cuda" as "gpu"."""
+    return _FAMILIES.get(name.lower(), name.lower())
+
+
+def likely(chosen: str | None = None) -> str:
+    """The one that JAX would start on, given its list of chosen platforms."""
+    from importlib.metadata import entry_points
+    from importlib.util import find_spec
+
+    if chosen := chosen or os.environ.get("JAX_PLATFORMS"):
+        return family(chosen.split(",")[0])
+    plugins = " ".join(entry.value for entry in entry_points(group="jax_plugins"))
+    if any(name in plugins for name in _FAMILIES):
+        return "gpu"
+    return "tpu" if find_spec("libtpu") else "cpu"
