@@ -87,6 +87,17 @@ def test_a_dump_gives_the_bits_of_jit_and_stays_finite_on_fake_data(name):
     assert all(output.finite for output in xlaflags.run(module, repeats=1).output_summary)
 
 
+def test_a_callback_in_a_branch_is_an_error_only_if_the_branch_is_taken():
+    def checked(x):
+        jax.debug.print("{}", x)
+        return jax.lax.cond(x < 0, lambda: jax.pure_callback(np.sin, x, x), lambda: x + 1)
+
+    module = xlaflags.load_module(jax.jit(checked).lower(np.float32(1)))
+    assert xlaflags.run(module, [np.float32(1)]).outputs == [2]
+    with pytest.raises(xlaflags.RunError, match=r"^the module took a branch"):
+        xlaflags.run(module, [np.float32(-1)])
+
+
 def test_a_callback_with_a_result_is_refused_but_its_function_runs():
     function = jax.jit(lambda x: jax.pure_callback(np.sin, x, x))
     expected = dump(function, x := reals(3))

@@ -17,7 +17,9 @@ STUB_MARK = "xlaflags.stub"
 _swap_lock = threading.Lock()
 
 
-def compile_module(stablehlo: bytes, devices: np.ndarray[Any, Any], shardy: bool) -> Any:
+def compile_module(
+    stablehlo: bytes, devices: np.ndarray[Any, Any], shardy: bool, callbacks: Sequence[Any] = ()
+) -> Any:
     """Compile for a replicas x partitions array of devices, under the flags in effect."""
     backend = devices.flat[0].client
     if b"lapack_" in stablehlo or b"blas_" in stablehlo:
@@ -29,7 +31,9 @@ def compile_module(stablehlo: bytes, devices: np.ndarray[Any, Any], shardy: bool
         partitions > 1 and replicas == 1  # jaxlib aborts on split outputs of several replicas.
     ]
     device_list = xla_client.DeviceList(tuple(devices.flat))
-    return compiler.compile_and_load(backend, hlo.parse_mlir(stablehlo), device_list, options)
+    return compiler.compile_and_load(
+        backend, hlo.parse_mlir(stablehlo), device_list, options, callbacks
+    )
 
 
 @functools.cache

@@ -47,13 +47,13 @@ class Index:
     def entry_parameters(self) -> list[Message]:
         return [parameter for _, parameter in sorted(self.parameters[self.entry.id].items())]
 
-    def reachable(self) -> set[int]:
-        """The computations that the entry calls, directly or not, and the entry itself."""
+    def reachable(self, but_for: str | None = None) -> set[int]:
+        """The entry, and the computations that it calls by way of any opcode `but_for` this one."""
         found, pending = {self.entry.id}, [self.entry]
         while pending:
             for instruction in pending.pop().instructions:
                 for called in instruction.called_computation_ids:
-                    if called not in found:
+                    if called not in found and instruction.opcode != but_for:
                         found.add(called)
                         pending.append(self.computations[called])
         return found

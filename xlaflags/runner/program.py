@@ -11,7 +11,7 @@ import jax
 from xlaflags.boundary import hlo
 from xlaflags.errors import RunError
 from xlaflags.options import DebugOptions
-from xlaflags.runner import memory
+from xlaflags.runner import callbacks, memory
 from xlaflags.scopes import stack
 from xlaflags.wiring import current
 
@@ -102,4 +102,6 @@ def failing_as(what: str, advice: Callable[[str], str] = lambda message: "") -> 
     try:
         yield
     except hlo.XlaError as error:
+        if callbacks.REACHED in str(error):
+            raise RunError(callbacks.REACHED) from None
         raise RunError(f"{what}: {hlo.plain_message(error)}{advice(str(error))}") from None

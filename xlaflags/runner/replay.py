@@ -17,7 +17,7 @@ from xlaflags.hlo.index import is_annotation, shape_of
 from xlaflags.hlo.module import Module
 from xlaflags.hlo.shapes import Shape
 from xlaflags.options import DebugOptions
-from xlaflags.runner import devices, fake, generator, optimized
+from xlaflags.runner import callbacks, devices, fake, generator, optimized
 from xlaflags.runner.generator import Request
 from xlaflags.runner.needs import Analysis
 from xlaflags.runner.program import Program, failing_as
@@ -42,11 +42,8 @@ class Replay:
                 self.notes.append(
                     f"It had been optimized for {module.optimized_for}, and was optimized again."
                 )
-        if any(portable.PYTHON_CALLBACK.search(op.custom_call_target) for op in self.index):
-            raise ModuleError(
-                f"{module.name} calls back into Python for a result, and that function is not in the "
-                "dump. Pass the function itself to xlaflags.run, or dump a version without the callback."
-            )
+        self.callbacks = callbacks.stand_ins(self.index)
+        self.notes += [callbacks.NOTE] if self.callbacks else []
         self.parameters = [shape_of(parameter) for parameter in self.index.entry_parameters()]
         self.output_shapes = shape_of(self.index.root(self.index.entry)).leaves
         kept = [op for op in self.index if op.name in unknown] if unknown else []
@@ -126,7 +123,9 @@ class ModuleProgram(Program):
         )
         with failing_as("XLA failed to compile it", replay.advice), swap:
             start = time.perf_counter()
-            self.executable = runtime.compile_module(stablehlo, replay.devices, shardy)
+            self.executable = runtime.compile_module(
+                stablehlo, replay.devices, shardy, replay.callbacks
+            )
             self.compile_seconds = time.perf_counter() - start
         self._donated = portable.donated_parameters(replay.index.module)
         self._all_devices = runtime.sharding(list(replay.devices.flat))

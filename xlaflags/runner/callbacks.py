@@ -1,0 +1,37 @@
+"""Python callbacks that return a result. Their code is not in a dump."""
+
+import re
+from collections.abc import Callable
+from typing import NoReturn
+
+from xlaflags.errors import ModuleError, RunError
+from xlaflags.hlo.index import Index
+from xlaflags.hlo.portable import PYTHON_CALLBACK
+
+NOTE = (
+    "Python callbacks in branches, such as error checks, are not in the dump, and fail if reached."
+)
+REACHED = (
+    "the module took a branch that calls back into Python, as a failed error check does. Give it "
+    "real inputs, such as those that --xla_dump_executions_to records, or set their --range."
+)
+_NUMBER = re.compile(rb"index = (\d{1,5}) : ui64")
+
+
+def stand_ins(index: Index) -> list[Callable[..., NoReturn]]:
+    """Callbacks that fail if they are reached. Libraries keep their error checks in branches."""
+    calls = [op for op in index if PYTHON_CALLBACK.search(op.custom_call_target)]
+    if not calls:
+        return []
+    always = index.reachable(but_for="conditional")
+    if any(index.parent[call.id] in always for call in calls):
+        raise ModuleError(
+            f"{index.module.name} calls back into Python for a result, and that function is not in "
+            "the dump. Pass the function itself to xlaflags.run, or dump a version without the callback."
+        )
+    numbers = map(int, _NUMBER.findall(index.module.SerializeToString()))
+    return [_reached] * (max(numbers, default=0) + 1)
+
+
+def _reached(*arguments: object) -> NoReturn:
+    raise RunError(REACHED)
