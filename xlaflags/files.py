@@ -63,8 +63,10 @@ def why_unwritable(folder: StrPath) -> str | None:
         while not os.path.lexists(existing):
             existing = existing.parent
         trial = existing / f".xlaflags-{os.urandom(6).hex()}"
-        trial.touch()
-        trial.unlink()
+        try:
+            trial.write_bytes(b"\0")  # An empty file would fit even on a full disk.
+        finally:
+            trial.unlink(missing_ok=True)
     except (OSError, ValueError) as problem:
         return reason(problem)
     return None
@@ -74,7 +76,8 @@ def require_writable(path: StrPath) -> None:
     """Refuse an output file before the work that would fill it starts."""
     if os.path.isdir(path):
         raise Error(f"cannot write {path}: it is a folder. Name a file.")
-    if not os.path.exists(path) and (why := why_unwritable(Path(path).parent)):
+    is_device = os.path.exists(path) and not os.path.isfile(path)
+    if not is_device and (why := why_unwritable(Path(path).parent)):
         raise Error(f"cannot write {path}: {why}. Choose another place.")
 
 

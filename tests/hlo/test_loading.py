@@ -180,3 +180,9 @@ def test_a_shape_prints_as_it_parses_or_is_refused(text):
         assert "is not a shape" in str(error)
     else:
         assert Shape.parse(str(shape)) == shape
+
+
+def test_tuples_nested_past_the_limit_are_refused():
+    shape = "(" * 50_000 + "f32[]" + ")" * 50_000
+    with pytest.raises(xlaflags.ModuleError, match="nested more than 32 deep"):
+        xlaflags.load_module(f"ENTRY main {{ x = {shape} parameter(0) }}")

@@ -92,6 +92,10 @@ class Profile:
         """The categories and then the unaccounted time, which add up to `seconds`."""
         return self.categories | {"unaccounted (in no op)": self.unaccounted_seconds}
 
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """A notebook shows the table."""
+        printer.text(str(self))
+
     def __str__(self) -> str:
         rows = [
             [

@@ -16,7 +16,7 @@ from xlaflags.hlo import capture, literals, topology
 from xlaflags.hlo.index import Index
 from xlaflags.hlo.inputs import MAX_BYTES, Source
 from xlaflags.hlo.module import Module
-from xlaflags.hlo.shapes import Shape
+from xlaflags.hlo.shapes import MAX_NESTING, Shape
 from xlaflags.registry import installed
 from xlaflags.registry.protos import Message
 
@@ -73,6 +73,8 @@ def _parse(source: Source) -> Module:
 
 def _from_text(text: str, source: Source) -> Module:
     container = installed().protos["HloProto"]()
+    if f"= {'(' * (MAX_NESTING + 2)}" in text:  # Far deeper, XLA's parser overflows its stack.
+        raise ModuleError(f"tuples are nested more than {MAX_NESTING} deep.")
     if sum(Shape.parse(shape).nbytes for shape in _SHORTENED.findall(text)) > MAX_BYTES:
         raise ModuleError(
             "its constants come to more than the 2 GiB that a module can hold. "
