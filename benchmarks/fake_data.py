@@ -5,9 +5,10 @@ xlaflags' own imports and every compilation.
 """
 
 import json
-import resource
+import re
 import sys
 import time
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -76,5 +77,5 @@ def measure():
 
 
 def peak_memory():
-    usage = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return usage if sys.platform == "darwin" else 1024 * usage
+    """From Linux's own count, since `getrusage` starts at the parent process's peak."""
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])

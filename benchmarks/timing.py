@@ -63,8 +63,8 @@ def print_table(header, rows):
 def print_ratios(rows):
     def cells(row):
         ratio, shown = row.ours / row.theirs, row.shown or units.seconds
-        verdict = row.target and f"{row.target:.3g}, {'met' if ratio <= row.target else 'MISSED'}"
+        verdict = row.target and f"{row.target:.3g}, {'met' if ratio <= row.target else 'missed'}"
         sides = shown(row.ours), row.alternative, shown(row.theirs)
         return row.case, *sides, f"{ratio:.{2 if ratio >= 0.1 else 3}f}", verdict or ""
 
-    print_table(["Case", "xlaflags", "Beside", "", "Ratio", "At most"], map(cells, rows))
+    print_table(["Case", "xlaflags", "Beside", "Its figure", "Ratio", "At most"], map(cells, rows))
