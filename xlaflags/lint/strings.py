@@ -64,9 +64,7 @@ def _check_string(value: str, registry: Registry, installed: bool) -> Report:
         and setting.flag.name not in [clash.flag for clash in clashes]
     ]
     fixed = " ".join(filter(None, map(values.spell, kept))) if findings else value
-    return Report(
-        findings, fixed, [s.flag.name for s in settings if s.flag.variable in environment.FOREIGN]
-    )
+    return Report(findings, fixed, [s.flag.name for s in settings if s.flag.is_foreign])
 
 
 def with_advice(items: Sequence[Item]) -> list[Item]:

@@ -173,9 +173,7 @@ class Checker:
         if not (value.lstrip().startswith("-") or text.looks_like_flags(value)):
             return []  # The name of a file, which may be on another machine.
         items = text.read(value, "", registry)
-        self.unverified += [
-            s.flag.name for i in items for s in i.settings if s.flag.variable in environment.FOREIGN
-        ]
+        self.unverified += [s.flag.name for i in items for s in i.settings if s.flag.is_foreign]
         if not snippet.variable:
             return [
                 item._replace(findings=[f for f in item.findings if _is_sure_anywhere(f, item)])

@@ -114,7 +114,7 @@ def _value(flag: Flag, given: object, registry: Registry) -> object:
         return validate(flag, given, registry)
     if given.text is not None:
         return values.read(flag, given.text, registry)
-    if is_boolean(flag) or flag.variable not in ("XLA_FLAGS", None):
+    if is_boolean(flag) or flag.is_foreign:
         return values.read(flag, "true", registry)
     raise BadValue(values.expectation(flag))
 

@@ -49,8 +49,7 @@ def _adapter(kind: str) -> TypeAdapter[Any]:
 
 def validate(flag: Flag, given: object, registry: Registry) -> Any:
     """The flag's value for anything but a string, which is read as XLA would read it."""
-    foreign = flag.variable not in ("XLA_FLAGS", None)
-    if foreign and isinstance(given, bool | int | float):
+    if flag.is_foreign and isinstance(given, bool | int | float):
         return _as_text(given)
     try:
         value = _adapter(flag.kind).validate_python(given)

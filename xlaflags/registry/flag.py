@@ -54,6 +54,11 @@ class Flag(NamedTuple):
         return ",".join(self.words.get(item, str(item)) for item in items)
 
     @property
+    def is_foreign(self) -> bool:
+        """Whether libtpu or TensorFlow reads it, from a variable of their own."""
+        return self.variable not in ("XLA_FLAGS", None)
+
+    @property
     def is_regex(self) -> bool:
         ours = self.name in ("xla_log_hlo_text", "xla_generate_hlo_graph")
         return ours or self.name.endswith(("_re", "_regex"))

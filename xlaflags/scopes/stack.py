@@ -79,7 +79,8 @@ def _before_start() -> None:
     expected = process.startup.only(lambda flag: flag.field and flag.variable)
     refuse_startup_change(expected, policy.read_by_xla(), LATE)
     count = expected.xla_force_host_platform_device_count
-    if 0 <= jax.config.values["jax_num_cpu_devices"] < count > 1:  # It would win, from beneath.
+    # JAX's own count would win, though it is the lowest layer.
+    if count > 1 and 0 <= jax.config.values["jax_num_cpu_devices"] < count:
         jax.config.update("jax_num_cpu_devices", count)
     if process.config.verify_hosts:
         hosts.verify(process.config, process.options)

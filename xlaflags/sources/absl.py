@@ -46,9 +46,7 @@ class _XlaFlag(flags.Flag[Any]):
         except FlagError as problem:
             raise flags.IllegalFlagValueError(problem.message) from problem
         self._given = [*self._given, *settings]
-        value = getattr(DebugOptions.of(self._given), self.name, argument)
-        self._value = dict(value) if isinstance(value, Mapping) else value
-        self._value = list(value) if isinstance(value, tuple) else self._value
+        self._value = _thawed(getattr(DebugOptions.of(self._given), self.name, argument))
         self.present += 1
 
     @property
@@ -68,6 +66,13 @@ class _XlaFlag(flags.Flag[Any]):
     def serialize(self) -> str:
         given = DebugOptions.of(self._given).settings
         return "\n".join(f"--{s.flag.name}={text}" for s in given for text in values.texts(s))
+
+
+def _thawed(value: Any) -> Any:
+    """absl programs copy their flags' values, and log them as JSON."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    return list(value) if isinstance(value, tuple) else value
 
 
 def define(apply: Apply, flag_values: flags.FlagValues | None = None) -> None:

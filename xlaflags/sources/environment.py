@@ -38,7 +38,7 @@ def variables(options: DebugOptions, carry_all: bool = False) -> dict[str, str]:
     of XLA_FLAGS, which many scripts overwrite.
     """
     settings, result = options.settings, dict[str, str]()
-    for setting in (s for s in settings if s.flag.variable in FOREIGN):
+    for setting in (s for s in settings if s.flag.is_foreign):
         variable = str(setting.flag.variable)
         present = result.get(variable, os.environ.get(variable, "")).split(" ")
         others = [word for word in present if word and not _sets(word, setting.flag)]
@@ -56,16 +56,14 @@ def needs_xlaflags(setting: Setting) -> bool:
     flag = setting.flag
     # XLA cannot be told to clear a list that it only appends to.
     clears = flag.combine in ("append", "merge") and setting.value.clear
-    return (
-        flag.service or clears or not (flag.variable in FOREIGN or values.xla_reads_back(setting))
-    )
+    return flag.service or clears or not (flag.is_foreign or values.xla_reads_back(setting))
 
 
 def beneath_variables(options: DebugOptions) -> DebugOptions:
     """A config file's flags, less those that libtpu's or TensorFlow's variable sets already."""
     words = [word for variable in FOREIGN for word in os.environ.get(variable, "").split()]
     return options.only(
-        lambda flag: not (flag.variable in FOREIGN and any(_sets(word, flag) for word in words))
+        lambda flag: not (flag.is_foreign and any(_sets(word, flag) for word in words))
     )
 
 

@@ -218,7 +218,7 @@ def slips(token: Token) -> Iterator[Finding]:
 
 def _misplaced(token: Token, settings: Sequence[Setting]) -> Iterator[Finding]:
     for flag in (setting.flag for setting in settings if setting.flag.name == token.name):
-        if flag.variable not in ("XLA_FLAGS", None):
+        if flag.is_foreign:
             message = (
                 f"--{flag.name} belongs in {flag.variable}, and XLA aborts on it in XLA_FLAGS. "
                 "Move it there. It was not verified."
