@@ -130,3 +130,56 @@ def test_code_that_is_lowered_again_is_compiled_once_but_other_code_or_flags_are
         xlaflags.configure(config=None)
     assert first == second == [1]
     assert executable(scaled(table)) is not executable(scaled(table))
+
+
+ENDING = """
+import atexit, ctypes, gc, logging, jax
+def keep(it):
+    cycle = [it]
+    cycle.append(cycle)
+    globals().setdefault("kept", []).append(cycle)
+    return it
+class Saver:
+    def __del__(self, open=open):
+        with open("left", "w") as file:
+            file.write("kept")
+def saving():
+    try:
+        yield
+    finally:
+        Saver()
+{before}
+x = jax.device_put(1)
+{after}
+"""
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("keep(open('left', 'w')).write('kept')", ""),
+        ("", "keep(Saver())"),
+        ("", "next(keep(saving()))"),
+        ("atexit.register(lambda: keep(Saver()))", ""),
+    ],
+)
+def test_a_quick_exit_loses_nothing_that_python_would_have_saved(write, before, after):
+    config = write("a.toml", "[runtime]\nquick_exit = true")
+    job = [sys.executable, "-c", ENDING.format(before=before, after=after)]
+    subprocess.run(job, env=os.environ | {"XLAFLAGS_CONFIG": str(config)}, check=True)
+    assert Path("left").read_text() == "kept"
+
+
+@pytest.mark.parametrize(
+    ("after", "is_quick"),
+    [
+        ("logging.basicConfig(filename='log'); keep(open('done', 'w')).close()", True),
+        ("ctypes.CDLL(None).fopen(b'of an extension', b'w')", False),
+    ],
+)
+def test_an_exit_is_quick_unless_something_is_open(write, after, is_quick):
+    config = write("a.toml", "[runtime]\nquick_exit = true")
+    after += "; freeze = gc.freeze; gc.freeze = lambda: (freeze(), print(gc.get_freeze_count()))"
+    job = [sys.executable, "-c", ENDING.format(before="", after=after)]
+    frozen = subprocess.check_output(job, env=os.environ | {"XLAFLAGS_CONFIG": str(config)})
+    assert (int(frozen or 0) > 50_000) == is_quick

@@ -8,6 +8,7 @@ import jax
 
 from xlaflags.errors import FlagWarning, warn
 from xlaflags.sources.config import Config, Runtime
+lazy from xlaflags.scopes import quick_exit
 
 # The parameters of glibc's mallopt.
 _FAST_BINS, _TRIM_ABOVE, _GROW_BY, _MAP_ABOVE, _MOST_MAPS, _MOST_ARENAS = 1, -1, -2, -3, -4, -8
@@ -34,6 +35,8 @@ def start(config: Config) -> None:
         jax.config.update("jax_cpu_enable_async_dispatch", runtime.cpu_async_dispatch)
     if runtime.gc_threshold:
         gc.set_threshold(runtime.gc_threshold)
+    if runtime.quick_exit:
+        quick_exit.arrange()
     if runtime.allocator and not _set_allocator(runtime.allocator):
         message = "allocator does nothing here, since it needs glibc's malloc. Delete it."
         warn(FlagWarning(message, origin=f"{config.path} [runtime]"))

@@ -61,6 +61,7 @@ class Runtime(NamedTuple):
     gc_threshold: int | None = None
     gpu_preallocate: bool | None = None
     reuse_executables: bool | None = None
+    quick_exit: bool | None = None
 
     @property
     def given(self) -> dict[str, Any]:

@@ -45,6 +45,7 @@ class RuntimeTable(_Table):
     )
     gpu_preallocate: bool | None = Field(None, description="Take most GPU memory at the start.")
     reuse_executables: bool | None = Field(None, description="Compile the same code only once.")
+    quick_exit: bool | None = Field(None, description="Skip idle garbage collections at exit.")
 
 
 class ConfigFile(_Table):
