@@ -114,6 +114,14 @@ def test_the_fingerprint_is_worked_out_only_when_a_name_matches():
     assert config.rules_for("jit_g", "cpu") == []
 
 
+def test_a_fingerprint_is_still_remembered_when_its_source_lines_have_moved():
+    def key(function):
+        return fingerprint_cache.key(jax.jit(function).lower(np.float32(1)).compiler_ir())
+
+    before = key(lambda x: x + 1)
+    assert before == key(lambda x: x + 1) != key(lambda x: x + 2)
+
+
 def test_a_remembered_fingerprint_is_the_right_one_even_where_modules_share_a_slot(monkeypatch):
     monkeypatch.setenv("XLAFLAGS_CACHE_DIR", "cache")
     monkeypatch.setattr(fingerprint_cache, "_SLOT_DIGITS", 0)

@@ -113,6 +113,13 @@ def bytecode(module: Any) -> bytes:
     return written.getvalue()
 
 
+def bare_text(module: Any, longest_constant: int | None = None) -> bytes:
+    """With no source locations, so that it outlasts edits elsewhere in a script."""
+    return module.operation.get_asm(
+        binary=True, enable_debug_info=False, large_elements_limit=longest_constant
+    )
+
+
 def to_portable(source: bytes) -> bytes:
     """StableHLO as jaxlib 0.10.2 can read it; or, if it has newer ops, as this release can."""
     try:

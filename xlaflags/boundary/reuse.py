@@ -11,6 +11,8 @@ from typing import Any
 
 from jax._src import util
 
+from xlaflags.boundary import hlo
+
 _KEPT = 256
 
 
@@ -24,8 +26,7 @@ class _Executables:
 
     def get(self, stablehlo: Any, device: Any, options: Any, compile_it: Callable[[], Any]) -> Any:
         """Only source lines are ignored, so errors and profiles name those of the first lowering."""
-        text = stablehlo.operation.get_asm(binary=True, enable_debug_info=False)
-        key = hashlib.sha256(text).digest(), device, options.SerializeAsString()
+        key = hashlib.sha256(hlo.bare_text(stablehlo)).digest(), device, options.SerializeAsString()
         with self._lock:
             executable = self._held.pop(key, None)
         executable = executable or compile_it()

@@ -43,8 +43,8 @@ class Lowering:
     def fingerprint(self) -> str:
         if self._made_from:
             return str(self._made_from.fingerprint)
-        if not (found := fingerprint_cache.recall(bytecode := hlo.bytecode(self._stablehlo))):
-            fingerprint_cache.keep(bytecode, found := of_stablehlo(bytecode))
+        if not (found := fingerprint_cache.recall(key := fingerprint_cache.key(self._stablehlo))):
+            fingerprint_cache.keep(key, found := of_stablehlo(self._stablehlo))
         return found
 
 

@@ -1,30 +1,33 @@
-"""Remembers fingerprints, since working them out would take a twentieth of a tuned job."""
+"""Remembers fingerprints, since working them out would take a tenth of a tuned job."""
 
 import hashlib
+from typing import Any
 
 from xlaflags import cache
+from xlaflags.boundary import hlo
 from xlaflags.registry import installed
 from xlaflags.version import VERSION
 
 _SLOT_DIGITS = 3
-"""Modules share 4,096 files by their digest, so the cache cannot grow for ever."""
+"""Modules share 4,096 files by their key, so the cache cannot grow for ever."""
+_LONGEST_CONSTANT = 1024
+"""Elements. A fingerprint ignores the values of far shorter ones."""
 
 
-def recall(bytecode: bytes) -> str | None:
-    digest = _digest(bytecode)
-    known, fingerprint = cache.recall(_slot(digest)) or (None, None)
-    return fingerprint if known == digest else None
-
-
-def keep(bytecode: bytes, fingerprint: str) -> None:
-    cache.keep(_slot(digest := _digest(bytecode)), [digest, fingerprint])
-
-
-def _digest(bytecode: bytes) -> str:
+def key(stablehlo: Any) -> str:
     digest = hashlib.sha256(f"{VERSION} {installed().version}".encode())
-    digest.update(bytecode)
+    digest.update(hlo.bare_text(stablehlo, _LONGEST_CONSTANT))
     return digest.hexdigest()
 
 
-def _slot(digest: str) -> str:
-    return f"fingerprint-{digest[:_SLOT_DIGITS]}.json"
+def recall(key: str) -> str | None:
+    known, fingerprint = cache.recall(_slot(key)) or (None, None)
+    return fingerprint if known == key else None
+
+
+def keep(key: str, fingerprint: str) -> None:
+    cache.keep(_slot(key), [key, fingerprint])
+
+
+def _slot(key: str) -> str:
+    return f"fingerprint-{key[:_SLOT_DIGITS]}.json"

@@ -21,25 +21,29 @@ SMALL = 10_000
 UNSPLIT = "--xla_cpu_parallel_codegen_split_count=1"
 """It gives the same code. A short module gains nothing from being compiled in parts."""
 QUICK_COMPILE = 0.15
-_UNTILED = "xla_cpu_disable_tiled_emitter"
-"""That emitter takes a tenth of a cheap compilation, even where it then declines the fusion."""
 _LOSS_WEIGHT = 2
 """Jobs grow longer, and compilations do not, so a slower run counts for more."""
 _NEGLIGIBLE, _LONG_RUN = 0.003, 0.1
-_LEVEL_0_SLOWDOWN = 20
+_LEVEL_0_SLOWDOWN, _STEPPED_SLOWDOWN = 20, 4
 """A loop is often this much slower there, so a module that could not afford it is not even tried."""
+
+_UNTILED = "xla_cpu_disable_tiled_emitter"
+"""That emitter takes a tenth of a cheap compilation, even where it then declines the fusion."""
+_ROLLED = "xla_cpu_disable_loop_unrolling"
+_STEPPED = "xla_cpu_small_while_loop_byte_threshold=0"
+"""A small loop is then run op by op. As one large function, it keeps one core compiling alone."""
 
 
 class _Rung(NamedTuple):
     """A rung is a cheaper way to compile."""
 
     options: DebugOptions
-    least_saved: float
-    """The share of a compilation that it is known to save, since one timing is too noisy."""
+    usually_saved: float
+    """Of a compilation. One timing alone is too noisy to go by."""
 
 
 def flags_for_small_modules(given: DebugOptions) -> DebugOptions:
-    return _level(0, given) | parse(UNSPLIT, origin="tune")
+    return _flags(0, [_UNTILED], given) | parse(UNSPLIT, origin="tune")
 
 
 @dataclass(frozen=True)
@@ -63,14 +67,17 @@ class Triage:
             module.is_small = module.may_be_small and base.module.makes_at_most(SMALL)
         setting, best = required(self.pool.run(base.wanting(Want(0)))), 0.0
         patience = 5 + 3 * (module.compile_seconds + module.run_seconds / module.calls)
-        for options, least_saved in self._ladder(module, setting):
+        has_loop = any(op.opcode == "while" for op in base.module.index)
+        for number, (options, usually_saved) in enumerate(self._ladder(module, setting, has_loop)):
+            if number > 1 and time.monotonic() + module.compile_seconds > self.until:
+                return
             if isinstance(found := self.pool.run(trial := base.under(options), patience), Failure):
                 module.message = found.message
                 continue
             module.memory = found.memory["total"]
-            saved = least_saved * module.compile_seconds
+            saved = usually_saved * module.compile_seconds
             if module.compile_seconds > QUICK_COMPILE:
-                saved = max(saved, min(module.compile_seconds - found.compile_seconds, 2 * saved))
+                saved = (saved + 2 * max(module.compile_seconds - found.compile_seconds, 0)) / 3
             lost = 0.0
             if module.calls * module.growth * found.first_run_seconds > max(
                 saved / 10, _NEGLIGIBLE
@@ -86,15 +93,31 @@ class Triage:
             if lost < saved / 10:
                 return  # The next rung costs more to compile, and has nothing to win back.
 
-    def _ladder(self, module: TunedModule, setting: Measurement) -> list[_Rung]:
+    def _ladder(self, module: TunedModule, setting: Measurement, has_loop: bool) -> list[_Rung]:
+        """The cheapest first. The last ones seldom change rounding, which a sampler needs."""
         if setting.platform != "cpu":
             return []
-        rungs = [_Rung(flags_for_small_modules(self.given), 0.3)]
-        if module.compile_seconds > QUICK_COMPILE and not module.is_small:
-            rungs = [_Rung(_level(1, self.given), 0.2)]
-            if _LEVEL_0_SLOWDOWN * module.growth * module.run_seconds < module.compile_seconds:
-                rungs.insert(0, _Rung(_level(0, self.given), 0.35))
-        return [rung for rung in rungs if not space.contradicts(rung.options, setting.options)]
+
+        def affords(slowdown: float) -> bool:
+            return slowdown * module.growth * module.run_seconds < module.compile_seconds
+
+        def rung(level: int | None, options: list[str], usually_saved: float) -> _Rung:
+            return _Rung(_flags(level, options, self.given), usually_saved)
+
+        is_quick = module.is_small or module.compile_seconds <= QUICK_COMPILE
+        is_slow = module.compile_seconds > 3 * QUICK_COMPILE
+        may_step = is_slow and has_loop and affords(_STEPPED_SLOWDOWN)
+        rungs = [
+            is_quick and _Rung(flags_for_small_modules(self.given), 0.3),
+            not is_quick and affords(_LEVEL_0_SLOWDOWN) and rung(0, [_UNTILED], 0.55),
+            may_step and rung(1, [_UNTILED, _ROLLED, _STEPPED], 0.4),
+            module.compile_seconds > QUICK_COMPILE / 3 and rung(1, [_UNTILED, _ROLLED], 0.35),
+            not is_quick and rung(1, [_UNTILED], 0.3),
+            is_slow and rung(1, [], 0.25),
+            may_step and rung(None, [_STEPPED], 0.1),
+        ]
+        distinct = {rung.options: rung for rung in rungs if rung and rung.options}
+        return [r for r in distinct.values() if not space.contradicts(r.options, setting.options)]
 
     def _loss(self, module: TunedModule, found: Measurement, pair: list[Trial]) -> float:
         """How many seconds longer all its calls would take."""
@@ -124,9 +147,10 @@ class Triage:
         return str(agreement) if shakes else "its results could not be shown to match in time"
 
 
-def _level(number: int, given: DebugOptions) -> DebugOptions:
-    flags = [f"--xla_backend_optimization_level={number}"]
+def _flags(level: int | None, backend_options: list[str], given: DebugOptions) -> DebugOptions:
+    flags = [] if level is None else [f"--xla_backend_optimization_level={level}"]
     # A later rule can take a backend option back only by clearing them all, the user's too.
-    if _UNTILED in internals.option_keys() and not given.xla_backend_extra_options:
-        flags.append(f"--xla_backend_extra_options={_UNTILED}")
+    if not given.xla_backend_extra_options:
+        known = (item for item in backend_options if item.split("=")[0] in internals.option_keys())
+        flags += [f"--xla_backend_extra_options={item}" for item in known]
     return parse(flags, origin="tune")

@@ -83,6 +83,7 @@ class Ledger:
     def _compile(self, stablehlo: Any, platform: str, compile_it: Callable[[], Any]) -> Any:
         # Beside the compilation: for a small module, it takes a fifth as long as that does.
         digest = self._in_background(self._fingerprint, hlo.bytecode(stablehlo))
+        key = self._request.recording and fingerprint_cache.key(stablehlo)
 
         def its_meter() -> Meter:
             return self._meter_of(stablehlo, digest(), platform)
@@ -95,6 +96,8 @@ class Ledger:
             seconds, self._thread.compiling = time.perf_counter() - start, None
             meter = its_meter()
             meter.note_compilation(seconds, _users_line())
+        if key and digest():  # For the rules that `tune` is about to write.
+            fingerprint_cache.keep(key, digest())
         if Executable(executable).is_loaded:
             execution.watch(executable, [meter])
             observing.count_calls(executable, meter)
@@ -104,12 +107,9 @@ class Ledger:
     def _fingerprint(self, bytecode: bytes) -> str:
         time.sleep(_HEAD_START)
         try:
-            found = fingerprint.of_stablehlo(bytecode)
+            return fingerprint.of_stablehlo(bytecode)
         except Error:  # The compiler has the last word on it.
             return ""
-        if self._request.recording:  # For the rules that `tune` is about to write.
-            fingerprint_cache.keep(bytecode, found)
-        return found
 
     def _in_background(self, work: Callable[[bytes], str], given: bytes) -> Callable[[], str]:
         try:
