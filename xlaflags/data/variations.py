@@ -19,9 +19,9 @@ def nudged(array: Array, seed: Seed) -> Array:
         return array
     slack = floats.slack(array.dtype)
     with np.errstate(all="ignore"):
-        exact = floats.wide(array)
-        moved = exact * np.random.default_rng(seed).uniform(1 - slack, 1 + slack, array.shape)
-        moved = np.asarray(moved).astype(array.dtype)
+        exact = array if array.itemsize >= 4 else array.astype(np.float32)
+        noise = np.random.default_rng(seed).random(array.shape, np.float32)
+        moved = np.asarray(exact + exact * ((noise - 0.5) * (2 * slack))).astype(array.dtype)
         is_count = (exact == np.round(exact)) & (abs(exact) < slack**-0.5)
         return np.where(is_count | ~np.isfinite(moved), array, moved)
 

@@ -13,7 +13,7 @@ Sampler = Callable[[int], Sequence[Array]]
 """Gives the outputs of a run whose rounding errors are drawn anew for each seed."""
 Spreads = list[Array]
 """For each output, flat: each element's standard deviation between such runs."""
-_ROUGH_RUNS, _THOROUGH_RUNS, _FEWEST_RUNS = 12, 24, 5
+_ROUGH_RUNS, _THOROUGH_RUNS, _FEWEST_GAPS = 12, 24, 5
 _GAP_TO_DEVIATION = 0.886  # For a normal distribution. Squares could overflow.
 
 
@@ -21,7 +21,8 @@ class Yardstick:
     """A yardstick runs nothing until it is asked, and keeps what it measured.
 
     `rough` is cheap and may miss some rounding, so it can only show a match. `thorough` decides
-    the rest. Each stops early after `seconds`. `epsilon` is that of the program's coarsest type.
+    the rest. They stop early after `seconds`, and `rough` sooner if `thorough` follows.
+    `epsilon` is that of the program's coarsest type.
     """
 
     def __init__(
@@ -33,14 +34,14 @@ class Yardstick:
         seconds: float = 10.0,
     ) -> None:
         self._inputs, self.epsilon = inputs, functools.cache(epsilon)
-        self._stages = [functools.cache(lambda: _spreads(rough, _ROUGH_RUNS, seconds))]
+        self._stages = [_Stage(rough, _ROUGH_RUNS, seconds / 4 if thorough else seconds)]
         if thorough:
-            self._stages.append(
-                functools.cache(lambda: _spreads(thorough, _THOROUGH_RUNS, seconds))
-            )
+            self._stages.append(_Stage(thorough, _THOROUGH_RUNS, seconds))
 
     def __iter__(self) -> Iterator[Spreads]:
-        return (stage() for stage in self._stages)
+        """Each is better than the last, and costs more."""
+        for stage in self._stages:
+            yield from stage
 
     @functools.cached_property
     def unit(self) -> float:
@@ -49,16 +50,40 @@ class Yardstick:
         return min(floats.typical(np.array(sizes)) or 1.0, 1.0)
 
 
-def _spreads(sample: Sampler, runs: int, seconds: float) -> Spreads:
-    last = [output.reshape(-1) for output in sample(0)]
-    totals = [np.zeros(output.size) for output in last]
-    deadline = time.monotonic() + seconds
-    for seed in range(1, runs):
-        outputs = [output.reshape(-1) for output in sample(seed)]
+class _Stage:
+    """A stage gives spreads after a few runs, which settle a clear case, and again after all."""
+
+    def __init__(self, sample: Sampler, runs: int, seconds: float) -> None:
+        self._sample, self._most_gaps, self._seconds_left = sample, runs - 1, seconds
+        self._gaps = 0
+        self._last: list[Array] = []
+        self._totals: list[Array] = []
+
+    def __iter__(self) -> Iterator[Spreads]:
+        while self._gaps < _FEWEST_GAPS:
+            self._add_a_gap()
+        if self._goes_on:
+            yield self._spreads()
+        while self._goes_on:
+            self._add_a_gap()
+        self._last = []
+        yield self._spreads()
+
+    @property
+    def _goes_on(self) -> bool:
+        return self._gaps < self._most_gaps and self._seconds_left > 0
+
+    def _add_a_gap(self) -> None:
+        if not self._gaps:
+            self._last = [output.reshape(-1) for output in self._sample(0)]
+            self._totals = [np.zeros(output.size) for output in self._last]
+        start = time.monotonic()
+        outputs = [output.reshape(-1) for output in self._sample(self._gaps + 1)]
         with np.errstate(over="ignore"):
-            for total, before, after in zip(totals, last, outputs, strict=True):
+            for total, before, after in zip(self._totals, self._last, outputs, strict=True):
                 total += floats.distance(before, after)
-        last = outputs
-        if seed >= _FEWEST_RUNS and time.monotonic() > deadline:
-            break
-    return [total * (_GAP_TO_DEVIATION / seed) for total in totals]
+        self._last, self._gaps = outputs, self._gaps + 1
+        self._seconds_left -= time.monotonic() - start
+
+    def _spreads(self) -> Spreads:
+        return [total * (_GAP_TO_DEVIATION / self._gaps) for total in self._totals]

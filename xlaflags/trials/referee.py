@@ -78,6 +78,13 @@ class Referee:
         yardstick = self._yardstick(source.wanting(Want.OUTPUTS))
         return comparison.compare(outputs, expected, title, yardstick, self._tolerance, faults_only)
 
+    def cannot_match(self, outputs: Sequence[Any], baseline: Trial) -> bool:
+        """Whether that is plain without measuring rounding."""
+        if self._tolerance is not None:
+            return bool(self.judge(outputs, baseline).differing)
+        epsilon = self._yardstick(baseline.wanting(Want.OUTPUTS)).epsilon()
+        return comparison.cannot_match(outputs, self.expected(baseline).outputs, epsilon)
+
     def check(self, outputs: Sequence[Any], trial: Trial, against: str = UNOPTIMIZED) -> Agreement:
         """Against the trial with optimizations off, or on the named platform or interpreter."""
         return self.judge(outputs, *self.reference(trial, against))

@@ -32,6 +32,8 @@ class Budget:
         is_slow = plan.objective == "run" and self._compile > max(plan.budget / 30, 1)
         self.confirms_only_apart = is_slow and base.platform == "cpu"
         """Then the two are built side by side, and no more."""
+        self.overtime = plan.budget / 6
+        """What more rounds may take, where the final ones leave a doubt."""
         self.interim_rounds = min(self._rounds_in(plan.budget / 200), 2 * MIN_SAMPLES)
 
     def expect(self, leader_compiles_in: float) -> None:

@@ -7,10 +7,12 @@ from typing import NamedTuple
 from xlaflags.experiments.statistics import MIN_SAMPLES, WORTHWHILE, Estimate, is_win
 from xlaflags.experiments.tune.budget import SIDE_ROUNDS, Budget
 from xlaflags.experiments.tune.plan import Plan
-from xlaflags.experiments.tune.race import CLEAR_WIN, Race, rebuilt
+from xlaflags.experiments.tune.race import CLEAR_WIN, LIKELY_WIN, Race, rebuilt
 from xlaflags.trials import Objective, Pool, Trial, Want
 
 _LUCK_OF_A_PROCESS = 1.1
+_ROBUST_ROUNDS = 15
+"""The interval of this many leaves out three at each end."""
 
 
 class Confirmation(NamedTuple):
@@ -28,6 +30,17 @@ class Confirmation(NamedTuple):
         before, after = race.costs(pair, rounds, roughly=roughly)
         return cls(Estimate.gain(before, after), median(before), rounds, pair[1])
 
+    @classmethod
+    def patiently(cls, race: Race, pair: list[Trial], budget: Budget) -> Confirmation:
+        """Among few rounds, one that was disturbed decides the interval, so a likely win gets more."""
+        before, after = race.costs(pair, rounds := budget.final_rounds)
+        gain, extra = Estimate.gain(before, after), _ROBUST_ROUNDS - rounds
+        is_quick = extra * (median(before) + median(after)) < budget.overtime
+        if extra > 0 and is_quick and gain.low <= LIKELY_WIN <= gain.value:
+            more = race.costs(pair, extra)
+            before, after = before + more[0], after + more[1]
+        return cls(Estimate.gain(before, after), median(before), len(before), pair[1])
+
     @property
     def is_win(self) -> bool:
         """Too few rounds give no interval, so their gain must be beyond any noise."""
@@ -40,25 +53,24 @@ def confirm(pool: Pool, race: Race, pair: list[Trial], plan: Plan, budget: Budge
     One process is fair to both. But how many pages a run faults in depends on what the allocator
     has seen, and in a user's script it has seen only one of them.
     """
-    rounds = budget.final_rounds
     if plan.calls is not None or plan.objective == "memory":
         return Confirmation.of(race, pair, MIN_SAMPLES)
     if budget.confirms_only_apart:
-        return _apart(pool, race, pair, rounds)._replace(bar=_LUCK_OF_A_PROCESS)
+        return _apart(pool, race, pair, budget)._replace(bar=_LUCK_OF_A_PROCESS)
     if budget.allows_a_restart:
         pool.close()
-    together = Confirmation.of(race, rebuilt(pair), rounds)
+    together = Confirmation.patiently(race, rebuilt(pair), budget)
     if not (together.is_win and budget.confirms_apart):
         return together
-    return min(together, _apart(pool, race, pair, rounds), key=lambda c: (c.is_win, c.gain))
+    return min(together, _apart(pool, race, pair, budget), key=lambda c: (c.is_win, c.gain))
 
 
-def _apart(pool: Pool, race: Race, pair: list[Trial], rounds: int) -> Confirmation:
+def _apart(pool: Pool, race: Race, pair: list[Trial], budget: Budget) -> Confirmation:
     pool.close()
     apart = [replace(trial, place=trial.place._replace(copy=n)) for n, trial in enumerate(pair)]
     pool.run_all([trial.wanting(Want.COMPILATION) for trial in apart])
     pool.costs(apart, 2)  # The first runs find the allocator in a state that no later one does.
-    return Confirmation.of(race, apart, rounds)
+    return Confirmation.patiently(race, apart, budget)
 
 
 def costs_of_the_winner(

@@ -10,9 +10,12 @@ from xlaflags.options import DebugOptions
 from xlaflags.trials import Measurement, Pool, Trial, Want, required
 
 CLEAR_WIN = 1.25
+LIKELY_WIN = 1.1
+"""A lead of this much is not given up for one disturbed round."""
 # For each heat of a race: its rounds, and the gain that a challenger needs to go on.
+# A new build's first runs are often a half slower than its later ones.
 _QUICK_HEATS = ((3, 0.98), (5, 1.01), (8, 1.02))
-_SLOW_HEATS = ((1, 0.9), (2, 1.01), (3, 1.02))
+_SLOW_HEATS = ((1, 0.5), (1, 0.95), (1, 1.01), (3, 1.02))
 _ROUGHNESS = 1.08
 """How far a compile time that was taken once may be off."""
 _numbers = itertools.count(1)
@@ -90,6 +93,8 @@ class Race:
             more = self.costs(pair, rounds, roughly=True, timeout=patience)
             old, new = old + more[0], new + more[1]
             gain = Estimate.gain(old, new)
-            if gain.value < bar or (len(old) >= 3 and gain.low > CLEAR_WIN):
+            # Noise only adds time, so the best rounds tell whether a loss or a lead is real.
+            at_best = Estimate.gain([min(old)], [min(new)]).value
+            if max(gain.value, at_best) < bar or (len(old) >= 3 and gain.low > CLEAR_WIN):
                 break
-        return gain
+        return gain if at_best >= WORTHWHILE else Estimate(*(min(x, at_best) for x in gain))

@@ -15,7 +15,7 @@ from xlaflags.experiments.tune.budget import Budget
 from xlaflags.experiments.tune.climb import Climb
 from xlaflags.experiments.tune.confirmation import Confirmation
 from xlaflags.experiments.tune.plan import Plan
-from xlaflags.experiments.tune.race import Race, pays
+from xlaflags.experiments.tune.race import LIKELY_WIN, Race, pays
 from xlaflags.experiments.tune.result import Attempt, Tuning
 from xlaflags.experiments.tune.space import Move
 from xlaflags.experiments.tune.vetting import OutOfTime, Vetting
@@ -128,9 +128,9 @@ class Tuner:
         self, move: Move, incumbent: Trial, trial: Trial, found: Measurement
     ) -> Attempt | None:
         flags, objective, vetting = str(move.options), self.result.objective, self._vetting
-        if (agreement := vetting.judge(found.outputs)).fails:
-            is_right = vetting.is_right(found.outputs, self._base)
-            return Attempt(flags, "baseline wrong" if is_right else "wrong", None, str(agreement))
+        # Telling rounding from a subtle fault takes many runs, which only a winner is worth.
+        if vetting.is_plainly_off(found.outputs) and (fault := self._fault(flags, found)):
+            return fault
         self._race.enter(trial.options, found)
         code = found.code, found.memory["total"]
         is_known = found.code and found.code.machine and code in self._known
@@ -144,8 +144,10 @@ class Tuner:
         gain = self._race.contest([incumbent, trial])
         if not pays(gain):
             return Attempt(flags, "no better", gain.value)
-        if not vetting.accepts(agreement):
-            return Attempt(flags, "could not tell", gain.value, str(agreement))
+        if not vetting.accepts(agreement := vetting.judge(found.outputs)):
+            return self._fault(flags, found) or Attempt(
+                flags, "could not tell", gain.value, str(agreement)
+            )
         if incumbent.options != self._climb.best:
             self._climb.try_again(move)
             self._known.discard(code)
@@ -164,6 +166,12 @@ class Tuner:
             self._keep(Confirmation.of(self._race, [self._base, trial], rounds, roughly=True))
         self._budget.expect(self._race.compile_seconds(trial))
         return Attempt(flags, "better", gain.value)
+
+    def _fault(self, flags: str, found: Measurement) -> Attempt | None:
+        if not (agreement := self._vetting.judge(found.outputs)).fails:
+            return None
+        is_right = self._vetting.is_right(found.outputs, self._base)
+        return Attempt(flags, "baseline wrong" if is_right else "wrong", None, str(agreement))
 
     def _prune(self) -> None:
         """Drop each flag that does not pay, now that the others are there."""
@@ -188,9 +196,9 @@ class Tuner:
             self._race.enter(fewer.options, found)
             if not vetting.accepts(vetting.judge(found.outputs)):
                 return False
-            return not (
-                pays(self._race.contest([fewer, best])) or vetting.objection(fewer, self._budget)
-            )
+            if pays(gain := self._race.contest([fewer, best])) or gain.value >= LIKELY_WIN:
+                return False
+            return not vetting.objection(fewer, self._budget)
         except RunError:
             return False
 

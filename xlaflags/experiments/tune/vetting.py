@@ -41,6 +41,9 @@ class Vetting:
             return Agreement("the baseline", elements=0)
         return replace(self._referee.judge(outputs, self._baseline), both_nan=0)
 
+    def is_plainly_off(self, outputs: Sequence[Any]) -> bool:
+        return bool(outputs) and self._referee.cannot_match(outputs, self._baseline)
+
     def accepts(self, agreement: Agreement) -> bool:
         return agreement.matches or (self._inexact and not agreement.fails)
 
