@@ -143,7 +143,15 @@ def test_the_number_of_calls_decides_between_compiling_and_running(search):
     """Without the flag, the loop compiles a little sooner and runs far slower."""
     tuning = search(loop, ONE, beneath=SLOW_LOOPS, candidates=[FAST_LOOPS], calls=1e6)
     assert tuning.options == FAST_LOOPS
-    assert tuning.baseline > 10
+    assert tuning.speedup > 2
+
+
+def test_a_job_s_search_builds_on_the_flags_that_its_module_has(search):
+    level = parse("--xla_backend_optimization_level=1")
+    how = {"beneath": SLOW_LOOPS, "calls": 1e6, "mostly_runs": True}
+    tuning = search(loop, ONE, candidates=[FAST_LOOPS], start=level, **how)
+    assert tuning.options == level | FAST_LOOPS
+    assert not search(loop, ONE, candidates=[FAST_LOOPS], start=FAST_LOOPS, **how).trials
 
 
 def test_a_wrong_result_is_rejected_unless_the_tolerance_allows_it(search):

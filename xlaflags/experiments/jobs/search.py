@@ -5,16 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 
 from xlaflags.experiments.jobs.result import TunedModule
 from xlaflags.experiments.jobs.schedule import Schedule
-from xlaflags.experiments.tune import space
 from xlaflags.experiments.tune.plan import Plan
 from xlaflags.experiments.tune.result import Tuning
 from xlaflags.experiments.tune.tuner import Tuner
-from xlaflags.trials import Pool, Trial, Want, required
+from xlaflags.trials import Pool, Trial
 
 _MATTERS = 0.1
 """A module's stake in the job, from which on it deserves a search."""
-_LIKELIEST = 5
-"""How many of the first guesses at a faster run go before all others."""
 
 
 def mattering(modules: Sequence[TunedModule], schedule: Schedule) -> list[TunedModule]:
@@ -45,20 +42,14 @@ def improve(
     progress: Callable[[str], None],
 ) -> Tuning:
     """The module gets the winner's flags, if they are better than those that it has."""
-    start, first = time.monotonic(), [*filter(None, [module.options]), *plan.candidates]
-    if module.run_seconds * module.growth > module.compile_seconds / 4:
-        # The search would begin with every way to compile faster, and may get no further.
-        setting = required(pool.run(trial.wanting(Want(0))))
-        opcodes = {op.opcode for op in trial.module.index}
-        moves = space.moves(setting.platform, opcodes, plan)[:_LIKELIEST]
-        first += [m.options for m in moves if not space.contradicts(m.options, setting.options)]
-    plan = plan._replace(calls=module.calls * module.growth, candidates=first)
-    tuning = Tuner(pool, trial, plan, start, progress).run()
-    # It began with the module's flags, so a winner that still sets them is at least as good.
-    is_better = tuning.speedup > module.speedup or set(module.options) <= set(tuning.options)
+    calls = module.calls * module.growth
+    mostly_runs = module.run_seconds * module.growth > module.compile_seconds / 4
+    plan = plan._replace(calls=calls, start=module.options, mostly_runs=mostly_runs)
+    tuning = Tuner(pool, trial, plan, time.monotonic(), progress).run()
     more_bytes = module.memory * (tuning.costs.get("memory", 1) - 1)
-    if tuning.options and is_better and more_bytes <= spare_bytes:
-        module.options, module.speedup, module.message = tuning.options, tuning.speedup, ""
+    if tuning.options and more_bytes <= spare_bytes:
+        module.options, module.message = tuning.options, ""
+        module.speedup *= tuning.speedup
     return tuning
 
 

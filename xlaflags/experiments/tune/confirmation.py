@@ -53,7 +53,7 @@ def confirm(pool: Pool, race: Race, pair: list[Trial], plan: Plan, budget: Budge
     One process is fair to both. But how many pages a run faults in depends on what the allocator
     has seen, and in a user's script it has seen only one of them.
     """
-    if plan.calls is not None or plan.objective == "memory":
+    if plan.objective == "memory":
         return Confirmation.of(race, pair, MIN_SAMPLES)
     if budget.confirms_only_apart:
         return _apart(pool, race, pair, budget)._replace(bar=_LUCK_OF_A_PROCESS)

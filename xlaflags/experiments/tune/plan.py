@@ -21,9 +21,17 @@ class Plan(NamedTuple):
     earlier: Sequence[Rule] = ()
     """Rules from an earlier search. Their flags are no part of the baseline, and are tried first."""
     calls: float | None = None
-    """For a module of a job, whose cost is one compilation and this many runs. Its winner is not
-    confirmed by new builds, since the whole job will be."""
+    """For a module of a job, whose cost is one compilation and this many runs. Its winner is
+    neither pruned nor confirmed, since the whole job will be."""
+    start: DebugOptions = DebugOptions()
+    """Flags that such a module is known to gain by. The search builds on them, and must beat them."""
+    mostly_runs: bool = False
+    """Whether such a module's runs hold more that can be saved than its compilation."""
 
     @property
     def counts_compiling(self) -> bool:
         return self.objective == "compile" or self.calls is not None
+
+    @property
+    def is_about_compiling(self) -> bool:
+        return self.counts_compiling and not self.mostly_runs

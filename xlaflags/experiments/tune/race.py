@@ -16,6 +16,7 @@ LIKELY_WIN = 1.1
 # A new build's first runs are often a half slower than its later ones.
 _QUICK_HEATS = ((3, 0.98), (5, 1.01), (8, 1.02))
 _SLOW_HEATS = ((1, 0.5), (1, 0.95), (1, 1.01), (3, 1.02))
+_LONG_HEATS = ((1, 1.03), (2, 1.03))
 _ROUGHNESS = 1.08
 """How far a compile time that was taken once may be off."""
 _numbers = itertools.count(1)
@@ -86,7 +87,8 @@ class Race:
         old: list[float] = []
         new: list[float] = []
         budget = self._budget
-        for rounds, bar in _QUICK_HEATS if budget.round < 0.1 else _SLOW_HEATS:
+        slow_heats = _SLOW_HEATS if budget.round < 0.5 else _LONG_HEATS
+        for rounds, bar in _QUICK_HEATS if budget.round < 0.1 else slow_heats:
             if old and not budget.allows(rounds * budget.round):
                 break
             patience = budget.patience(self._pool.is_cold(pair))

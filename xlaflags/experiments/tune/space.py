@@ -95,7 +95,9 @@ def exact_part(options: DebugOptions) -> DebugOptions:
 
 def moves(platform: str, opcodes: Set[str], plan: Plan) -> list[Move]:
     """Those of the user's file, then our first guesses, then what the installed jaxlib offers."""
-    kinds = ["compile", "exact", "runtime"] if plan.counts_compiling else ["exact", "runtime"]
+    kinds = ["exact", "runtime"]
+    if plan.counts_compiling:
+        kinds.insert(0 if plan.is_about_compiling else len(kinds), "compile")
     kinds += ["inexact"] if plan.inexact else []
     theirs = read(plan.space).get(platform, {}) if plan.space else {}
     found = [Move(options, kind == "runtime") for kind in kinds for options in theirs.get(kind, ())]

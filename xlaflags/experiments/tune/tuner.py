@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,7 +10,7 @@ from dataclasses import replace
 from xlaflags import units
 from xlaflags.errors import ModuleError, RunError
 from xlaflags.experiments.results import notes_on_the_baseline
-from xlaflags.experiments.statistics import MIN_SAMPLES, NO_GAIN
+from xlaflags.experiments.statistics import MIN_SAMPLES, NO_GAIN, Estimate
 from xlaflags.experiments.tune import confirmation, space
 from xlaflags.experiments.tune.budget import Budget
 from xlaflags.experiments.tune.climb import Climb
@@ -62,6 +63,7 @@ class Tuner:
         moves = [Move(options, may_act_at_run_time=True) for options in first]
         moves += [move for move in ours if not space.contradicts(move.options, self._beneath)]
         self._climb = Climb(moves, self._beneath, functools.cache(self._passes_under))
+        self._climb.kept += [plan.start] if plan.start else []
         self._known: set[object] = set()
 
     def run(self) -> Tuning:
@@ -70,8 +72,11 @@ class Tuner:
             self._report("building the baseline")
             self._build_baseline()
             self._search()
-            self._prune()
-            self._conclude()
+            if self._plan.calls is None:
+                self._prune()
+                self._conclude()
+            else:
+                self._hand_to_the_job()
         except KeyboardInterrupt:
             result.interrupted = True
             result.notes.append("The search was interrupted.")
@@ -100,10 +105,15 @@ class Tuner:
             self._vetting.refuse_unverifiable(first.outputs)
         self._known.add((first.code, first.memory["total"]))
         self._race = Race(self._pool, plan, self._budget, first)
+        if plan.start:
+            found = required(self._pool.run(started := self._base.under(plan.start)))
+            self._race.enter(started.options, found)
+            self._known.add((found.code, found.memory["total"]))
 
     def _search(self) -> None:
         climb, pool, budget = self._climb, self._pool, self._budget
-        while count := budget.batch(pool.width, kept_back=len(climb.kept)):
+        prunes = self._plan.calls is None
+        while count := budget.batch(pool.width, kept_back=len(climb.kept) * prunes):
             if not (moves := climb.ask(count)):
                 return
             self._report(f"trying {', '.join(str(move.options) for move in moves)}")
@@ -134,7 +144,7 @@ class Tuner:
         self._race.enter(trial.options, found)
         code = found.code, found.memory["total"]
         is_known = found.code and found.code.machine and code in self._known
-        if is_known and not self._plan.counts_compiling and not move.may_act_at_run_time:
+        if is_known and not self._plan.is_about_compiling and not move.may_act_at_run_time:
             return Attempt(flags, "same code")
         self._known.add(code)
         usual = self._first.first_run_seconds
@@ -160,9 +170,8 @@ class Tuner:
         if agreement.undecided:
             self.result.notes.append(f"With {flags}, {str(agreement).splitlines()[0]}.")
         rounds = self._budget.interim_rounds
-        if self._budget.allows(
-            2 * rounds * self._budget.round
-        ):  # For a search that is interrupted.
+        # For a search that is interrupted.
+        if self._plan.calls is None and self._budget.allows(2 * rounds * self._budget.round):
             self._keep(Confirmation.of(self._race, [self._base, trial], rounds, roughly=True))
         self._budget.expect(self._race.compile_seconds(trial))
         return Attempt(flags, "better", gain.value)
@@ -236,6 +245,15 @@ class Tuner:
             result.notes.append(
                 "These flags overrule some that were in effect. XLA_FLAGS outranks a rule, "
                 "so take those out of it."
+            )
+
+    def _hand_to_the_job(self) -> None:
+        result = self.result
+        if gains := [t.gain for t in result.trials if t.outcome == "better" and t.gain]:
+            result.options, result.gain = self._climb.best, Estimate.of([math.prod(gains)])
+            pair = [self._base, self._base.under(result.options)]
+            result.costs = confirmation.costs_of_the_winner(
+                self._pool, self._race, pair, "run", True
             )
 
     def _keep(self, confirmed: Confirmation) -> None:
