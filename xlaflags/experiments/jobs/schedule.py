@@ -2,10 +2,12 @@
 
 import time
 
-from xlaflags.experiments.jobs.confirmation import FEWEST_PAIRS, USUAL_PAIRS
+from xlaflags.experiments.jobs.confirmation import FEWEST_PAIRS, MOST_PAIRS, USUAL_PAIRS
 
 FIRST_RUN_SHARE = 0.25
 """Of the budget. A longer job would leave no time for two pairs of runs."""
+_CLEAR_GAIN = 1.3
+"""A smaller one needs many pairs to stand out from a machine's noise."""
 _MOST_FOR_CONFIRMING = 0.75
 _CONFIRMING_SHARE, _TRIAGE_SHARE, _SETTINGS_SHARE = 0.5, 0.6, 0.45
 
@@ -25,7 +27,9 @@ class Schedule:
         pairs = int(_CONFIRMING_SHARE * self.budget / self._pair_seconds)
         if USUAL_PAIRS * self._pair_seconds < _MOST_FOR_CONFIRMING * self.budget:
             pairs = max(pairs, USUAL_PAIRS)  # Two give an interval that hardly any gain clears.
-        return self.left() - min(max(pairs, FEWEST_PAIRS), USUAL_PAIRS + 2) * self._pair_seconds
+        is_narrow = self.baseline_seconds < _CLEAR_GAIN * self.tuned_seconds
+        most = MOST_PAIRS if is_narrow else USUAL_PAIRS + 2
+        return self.left() - min(max(pairs, FEWEST_PAIRS), most) * self._pair_seconds
 
     def end_of_triage(self) -> float:
         """It gets some time in any case, or there would be nothing to confirm."""

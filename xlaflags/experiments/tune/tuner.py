@@ -138,9 +138,12 @@ class Tuner:
         self, move: Move, incumbent: Trial, trial: Trial, found: Measurement
     ) -> Attempt | None:
         flags, objective, vetting = str(move.options), self.result.objective, self._vetting
-        # Telling rounding from a subtle fault takes many runs, which only a winner is worth.
-        if vetting.is_plainly_off(found.outputs) and (fault := self._fault(flags, found)):
-            return fault
+        # Telling rounding from a fault takes many runs, so a subtle case waits until it has won.
+        if vetting.is_plainly_off(found.outputs):
+            if self._plan.calls is not None and not self._plan.inexact:
+                return Attempt(flags, "could not tell")  # A job would refuse it either way.
+            if fault := self._fault(flags, found):
+                return fault
         self._race.enter(trial.options, found)
         code = found.code, found.memory["total"]
         is_known = found.code and found.code.machine and code in self._known
