@@ -12,118 +12,218 @@ from jax import lax
 from benchmarks.programs import descend, normal
 
 
-def lstm_step():
-    def loss(weights, inputs):
-        def cell(state, x):
-            gates = jnp.split(jnp.concatenate([x, state[0]], -1) @ weights, 4, -1)
-            keep, write, read = map(jax.nn.sigmoid, gates[:3])
-            memory = keep * state[1] + write * jnp.tanh(gates[3])
-            return (read * jnp.tanh(memory), memory), None
-
-        return jnp.mean(lax.scan(cell, (jnp.zeros((8, 32)),) * 2, inputs)[0][0] ** 2)
-
-    return descend(loss), (*normal((48, 128), scale=0.1), *normal((100, 8, 16)))
+def host(*arrays):
+    return tuple(np.asarray(array) for array in arrays)
 
 
-def viterbi():
-    def best_path(moves, evidence):
-        def forward(score, seen):
-            options = score[:, None] + moves
-            return options.max(0) + seen, options.argmax(0)
+def graph_network_step():
+    """A training step of a two-layer graph convolutional network that classifies nodes."""
+    nodes, edges, classes = 5000, 40_000, 7
+    random = np.random.default_rng(0)
+    senders, receivers = random.integers(nodes, size=(2, edges), dtype="int32")
+    labels = random.integers(classes, size=nodes, dtype="int32")
 
-        last, pointers = lax.scan(forward, evidence[0], evidence[1:])
-        return lax.scan(lambda at, row: (row[at], at), last.argmax(), pointers, reverse=True)[1]
+    def loss(weights, features, senders, receivers, labels):
+        scale = lax.rsqrt(1 + jnp.bincount(receivers, length=nodes).astype("float32"))[:, None]
 
-    return best_path, normal((16, 16), (4000, 16))
+        def spread(x):
+            x = scale * x
+            return scale * (x + jax.ops.segment_sum(x[senders], receivers, nodes))
 
+        logits = spread(jax.nn.relu(spread(features @ weights[0])) @ weights[1])
+        return -jnp.take_along_axis(jax.nn.log_softmax(logits), labels[:, None], 1).mean()
 
-def k_means():
-    def iterate(points, centres):
-        def step(_, centres):
-            nearest = jnp.sum((points[:, None] - centres) ** 2, -1).argmin(1)
-            counts = jnp.bincount(nearest, length=len(centres))[:, None]
-            return jax.ops.segment_sum(points, nearest, len(centres)) / jnp.maximum(counts, 1)
+    def step(first, second, *batch):
+        return descend(loss)((first, second), *batch)
 
-        return lax.fori_loop(0, 5, step, centres)
-
-    return iterate, normal((20_000, 8), (32, 8))
-
-
-def gaussian_process():
-    def evidence(scales, x, y):
-        kernel = jnp.exp(-jnp.sum(((x[:, None] - x) / (1 + scales**2)) ** 2, -1)) + jnp.eye(len(x))
-        factor = jnp.linalg.cholesky(kernel)
-        return (
-            y @ jax.scipy.linalg.cho_solve((factor, True), y) / 2 + jnp.log(factor.diagonal()).sum()
-        )
-
-    return jax.value_and_grad(evidence), normal(6, (500, 6), 500)
+    weights = normal((128, 64), (64, classes), scale=0.1)
+    return step, host(*weights, *normal((nodes, 128)), senders, receivers, labels)
 
 
-def separable_network():
-    def apply(filters, mixes, x):
-        for spatial, mix in zip(filters, mixes, strict=True):
-            layout = ("NHWC", "HWIO", "NHWC")
-            x = lax.conv_general_dilated(x, spatial, (1, 1), "SAME", None, None, layout, 32)
-            x = jax.nn.relu6(x @ mix)
-        return x.mean((1, 2))
+def skip_gram_step():
+    """A training step of word vectors with negative sampling."""
+    words, width, batch = 20_000, 100, 2048
+    random = np.random.default_rng(0)
+    centres, contexts = random.integers(words, size=(2, batch), dtype="int32")
+    negatives = random.integers(words, size=(batch, 10), dtype="int32")
 
-    return apply, (*normal((3, 3, 3, 1, 32), (3, 32, 32), scale=0.2), *normal((8, 48, 48, 32)))
+    def loss(weights, centres, contexts, negatives):
+        inputs, outputs = weights
+        vectors = inputs[centres]
+        seen = jnp.sum(vectors * outputs[contexts], axis=-1)
+        unseen = jnp.einsum("bd,bkd->bk", vectors, outputs[negatives])
+        return -jax.nn.log_sigmoid(seen).sum() - jax.nn.log_sigmoid(-unseen).sum()
 
+    def step(inputs, outputs, *batch):
+        return descend(loss)((inputs, outputs), *batch)
 
-def pendulums():
-    def swing(angles):
-        def slope(state):
-            return jnp.stack([state[1], -jnp.sin(state[0]) - 0.3 * state[1]])
-
-        def step(state, _):
-            first = slope(state)
-            second = slope(state + 0.005 * first)
-            third = slope(state + 0.005 * second)
-            fourth = slope(state + 0.01 * third)
-            return state + (first + 2 * (second + third) + fourth) / 600, state[0].mean()
-
-        return lax.scan(step, angles, length=2000)
-
-    return swing, normal((2, 64), scale=0.5)
+    weights = normal((words, width), (words, width), scale=0.1)
+    return step, host(*weights, centres, contexts, negatives)
 
 
-def attention_step():
-    def loss(weights, x):
-        q, k, v = jnp.einsum("btd,ndhk->nbhtk", x, weights)
-        scores = jnp.where(jnp.tri(256, dtype=bool), q @ k.mT / 4, -1e9)
-        return jnp.mean((jax.nn.softmax(scores) @ v) ** 2)
+def radiance_field_render():
+    """Renders rays through a small neural radiance field."""
 
-    return descend(loss), (*normal((3, 64, 4, 16), scale=0.1), *normal((4, 256, 64)))
+    def render(directions, first, second, last):
+        depths = jnp.linspace(2.0, 6.0, 64)
+        directions = directions / jnp.linalg.norm(directions, axis=-1, keepdims=True)
+        points = directions[:, None] * depths[:, None] - jnp.array([0.0, 0.0, 4.0])
+        angles = (points[..., None] * 2.0 ** jnp.arange(6)).reshape(*points.shape[:2], -1)
+        encoded = jnp.concatenate([points, jnp.sin(angles), jnp.cos(angles)], axis=-1)
+        raw = jax.nn.relu(jax.nn.relu(encoded @ first) @ second) @ last
+        thickness = jax.nn.softplus(raw[..., 3]) * (depths[1] - depths[0])
+        weights = -jnp.expm1(-thickness) * jnp.exp(thickness - jnp.cumsum(thickness, axis=1))
+        colours = jnp.sum(weights[..., None] * jax.nn.sigmoid(raw[..., :3]), axis=1)
+        return colours, weights @ depths
+
+    return render, host(*normal((1024, 3)), *normal((39, 64), (64, 64), (64, 4), scale=0.15))
 
 
-def lattice_fluid():
-    directions = np.array([(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1)])
-    shares = np.outer([1, 4, 1], [1, 4, 1]).reshape(9, 1, 1) / 36
+def acoustic_wave():
+    """Propagates a pulse through layered ground and records it along the surface."""
 
-    def flow(noise):
-        def step(_, f):
-            density = f.sum(0)
-            velocity = jnp.einsum("qxy,qd->dxy", f, directions) / density
-            along = 3 * jnp.einsum("dxy,qd->qxy", velocity, directions)
-            calm = shares * density * (1 + along + along**2 / 2 - 1.5 * (velocity**2).sum(0))
-            f += 0.8 * (calm - f)
-            return jnp.stack([jnp.roll(f[q], way, (0, 1)) for q, way in enumerate(directions)])
+    def simulate(speed, wavelet):
+        courant = (speed * 0.001 / 10.0) ** 2
 
-        return lax.fori_loop(0, 20, step, shares * (1 + 0.01 * noise))
+        def step(fields, amplitude):
+            before, now = fields
+            edge = jnp.pad(now, 1)
+            laplacian = edge[2:, 1:-1] + edge[:-2, 1:-1] + edge[1:-1, 2:] + edge[1:-1, :-2]
+            after = 2 * now - before + courant * (laplacian - 4 * now)
+            after = after.at[5, 150].add(amplitude)
+            return (now, after), after[2, ::4]
 
-    return flow, normal((9, 128, 128))
+        rest = jnp.zeros_like(speed)
+        return lax.scan(step, (rest, rest), wavelet)[1]
+
+    speed = np.repeat([1500, 2200, 3000, 3800], 50)[:, None] * np.ones(300)
+    phase = (np.pi * 15 * (0.001 * np.arange(600) - 0.08)) ** 2
+    wavelet = (1 - 2 * phase) * np.exp(-phase)
+    return simulate, (speed.astype("float32"), wavelet.astype("float32"))
+
+
+def asian_option_greeks():
+    """Prices an Asian call by Monte Carlo, with its sensitivities to the market."""
+
+    def price(market, shocks):
+        spot, rate, volatility = market
+        dt = 1 / shocks.shape[1]
+        returns = (rate - volatility**2 / 2) * dt + volatility * jnp.sqrt(dt) * shocks
+        paths = spot * jnp.exp(jnp.cumsum(returns, axis=1))
+        return jnp.exp(-rate) * jnp.maximum(paths.mean(axis=1) - 100.0, 0.0).mean()
+
+    market = np.array([100.0, 0.03, 0.25], "float32")
+    return jax.value_and_grad(price), host(market, *normal((10_000, 252)))
+
+
+def bootstrap_median():
+    """A bootstrap confidence interval for the difference between two medians."""
+
+    def interval(seed, control, treated):
+        def replicate(key):
+            first, second = jax.random.split(key)
+            a = jax.random.choice(first, control, control.shape)
+            b = jax.random.choice(second, treated, treated.shape)
+            return jnp.median(b) - jnp.median(a)
+
+        differences = jax.vmap(replicate)(jax.random.split(jax.random.key(seed), 1000))
+        return jnp.percentile(differences, jnp.array([2.5, 97.5])), differences.std()
+
+    control, treated = host(*normal((200,), (180,)))
+    return interval, host(np.uint32(0), np.exp(control), np.exp(treated + 0.3))
+
+
+def cepstral_features():
+    """Mel-frequency cepstral coefficients of a batch of sound clips."""
+    window, hop, bands = 400, 160, 40
+
+    def features(audio, filters, cosines):
+        audio = audio[:, 1:] - 0.97 * audio[:, :-1]
+        starts = jnp.arange(0, audio.shape[1] - window + 1, hop)
+        frames = audio[:, starts[:, None] + jnp.arange(window)] * jnp.hanning(window)
+        power = jnp.abs(jnp.fft.rfft(frames, 512)) ** 2
+        cepstra = jnp.log(power @ filters + 1e-6) @ cosines
+        return (cepstra - cepstra.mean(1, keepdims=True)) / cepstra.std(1, keepdims=True)
+
+    corners = 700 * np.expm1(np.linspace(0, np.log1p(8000 / 700), bands + 2))
+    hertz = np.fft.rfftfreq(512, 1 / 16_000)
+    filters = np.stack([np.interp(hertz, corners[i : i + 3], [0, 1, 0]) for i in range(bands)], 1)
+    cosines = np.cos(np.pi / bands * np.outer(np.arange(bands) + 0.5, np.arange(13)))
+    return features, host(*normal((16, 48_000)), np.float32(filters), np.float32(cosines))
+
+
+def total_variation_denoise():
+    """Removes noise from an image with Chambolle's projection algorithm."""
+    weight, rate = 0.2, 0.125
+
+    def denoise(image):
+        def divergence(down, across):
+            return jnp.diff(down, axis=0, prepend=0.0) + jnp.diff(across, axis=1, prepend=0.0)
+
+        def step(_, dual):
+            u = divergence(*dual) - image / weight
+            down = jnp.diff(u, axis=0, append=u[-1:])
+            across = jnp.diff(u, axis=1, append=u[:, -1:])
+            norm = 1 + rate * jnp.sqrt(down**2 + across**2)
+            return (dual[0] + rate * down) / norm, (dual[1] + rate * across) / norm
+
+        zero = jnp.zeros_like(image)
+        return image - weight * divergence(*lax.fori_loop(0, 50, step, (zero, zero)))
+
+    rows, columns = np.mgrid[:512, :512]
+    board = ((rows // 64 + columns // 64) % 2).astype("float32")
+    return denoise, host(board + normal(board.shape, scale=0.2)[0])
+
+
+def savings_value_iteration():
+    """Solves a household's savings problem under uncertain income by value iteration."""
+
+    def solve(assets, income, transition):
+        consumption = 1.02 * assets[:, None, None] + income[:, None] - assets
+        utility = jnp.where(consumption > 0, jnp.log(jnp.maximum(consumption, 1e-10)), -1e10)
+
+        def improve(state):
+            value, _, count = state
+            updated = jnp.max(utility + 0.95 * transition @ value.T, axis=-1)
+            return updated, jnp.abs(updated - value).max(), count + 1
+
+        start = jnp.zeros(utility.shape[:2]), jnp.inf, 0
+        return lax.while_loop(lambda s: (s[1] > 1e-4) & (s[2] < 1000), improve, start)[0]
+
+    levels = np.linspace(-0.6, 0.6, 7, dtype="float32")
+    transition = np.exp(-((levels - 0.9 * levels[:, None]) ** 2) / 0.05)
+    transition /= transition.sum(axis=1, keepdims=True)
+    return solve, (np.linspace(0, 20, 250, dtype="float32"), np.exp(levels), transition)
+
+
+def randomized_svd():
+    """The leading singular values of a matrix, and the error of its low-rank approximation."""
+    rank = 20
+
+    def decompose(matrix, probes):
+        basis = jnp.linalg.qr(matrix @ probes)[0]
+        for _ in range(3):
+            basis = jnp.linalg.qr(matrix.T @ basis)[0]
+            basis = jnp.linalg.qr(matrix @ basis)[0]
+        left, values, right = jnp.linalg.svd(basis.T @ matrix, full_matrices=False)
+        approximation = (basis @ left[:, :rank] * values[:rank]) @ right[:rank]
+        return values[:rank], jnp.linalg.norm(matrix - approximation) / jnp.linalg.norm(matrix)
+
+    left, right, probes = host(*normal((3000, 60), (60, 1000), (1000, rank + 10)))
+    return decompose, ((left * 0.9 ** np.arange(60, dtype="float32")) @ right, probes)
 
 
 ALL = (
-    lstm_step,
-    viterbi,
-    k_means,
-    gaussian_process,
-    separable_network,
-    pendulums,
-    attention_step,
-    lattice_fluid,
+    graph_network_step,
+    skip_gram_step,
+    radiance_field_render,
+    acoustic_wave,
+    asian_option_greeks,
+    bootstrap_median,
+    cepstral_features,
+    total_variation_denoise,
+    savings_value_iteration,
+    randomized_svd,
 )
 
 if __name__ == "__main__":
