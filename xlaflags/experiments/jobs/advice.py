@@ -1,8 +1,10 @@
 """What is left of a job's time once flags have done what they can, and what to do about it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from xlaflags import cleanup, units
+from xlaflags.experiments.jobs.checking import FIRST_ITERATIONS
 from xlaflags.experiments.jobs.result import TunedModule
 from xlaflags.experiments.jobs.timing import Timer
 from xlaflags.profiles.profile import Op
@@ -62,3 +64,13 @@ def on_the_cache(gain: str) -> str:
         f"Apart from the config, JAX's persistent cache makes later runs {gain}:\n"
         f"  JAX_COMPILATION_CACHE_DIR=~/.cache/jax {variables}"
     )
+
+
+def on_chaos(modules: Sequence[TunedModule]) -> list[str]:
+    if not (names := sorted({m.name for m in modules if m.is_chaotic and m.options})):
+        return []
+    return [
+        f"The results of {', '.join(names)} get other digits, no more than rounding alone may give "
+        f"them, as in a sampler. They match over the first {FIRST_ITERATIONS} iterations. "
+        "With --tolerance, they must match to the end."
+    ]

@@ -36,6 +36,8 @@ class TunedModule(Record, keys={"options": "flags"}):
     """Whether the rule for all small modules takes it."""
     may_be_small: bool = field(default=False, repr=False)
     """A recording is not quite what JAX lowered, so near the limit that rule might."""
+    is_chaotic: bool = field(default=False, repr=False)
+    """Whether its flags were shown to keep the results of only its first iterations."""
     compilations: int = field(default=1, repr=False)
     memory: int = field(default=0, repr=False)
 

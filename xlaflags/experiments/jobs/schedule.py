@@ -31,9 +31,10 @@ class Schedule:
         most = MOST_PAIRS if is_narrow else USUAL_PAIRS + 2
         return self.left() - min(max(pairs, FEWEST_PAIRS), most) * self._pair_seconds
 
-    def end_of_triage(self) -> float:
+    def end_of_triage(self, compiling_share: float) -> float:
         """It gets some time in any case, or there would be nothing to confirm."""
-        return time.monotonic() + max(_TRIAGE_SHARE * self.spare(), self.budget / 10)
+        share = max(_TRIAGE_SHARE, compiling_share)  # The later steps gain little but in runs.
+        return time.monotonic() + max(share * self.spare(), self.budget / 10)
 
     def end_of_settings(self) -> float:
         three_runs = min(self.spare(), 3.5 * self.tuned_seconds)

@@ -8,6 +8,7 @@ from xlaflags.experiments.jobs.schedule import Schedule
 from xlaflags.experiments.tune.plan import Plan
 from xlaflags.experiments.tune.result import Tuning
 from xlaflags.experiments.tune.tuner import Tuner
+from xlaflags.options import DebugOptions
 from xlaflags.trials import Pool, Trial
 
 _MATTERS = 0.1
@@ -45,10 +46,12 @@ def improve(
     calls = module.calls * module.growth
     mostly_runs = module.run_seconds * module.growth > module.compile_seconds / 4
     plan = plan._replace(calls=calls, start=module.options, mostly_runs=mostly_runs)
+    if module.is_chaotic:  # A candidate can match the results of its flags, but not the job's.
+        trial, plan = trial.under(module.options), plan._replace(start=DebugOptions())
     tuning = Tuner(pool, trial, plan, time.monotonic(), progress).run()
     more_bytes = module.memory * (tuning.costs.get("memory", 1) - 1)
     if tuning.options and more_bytes <= spare_bytes:
-        module.options, module.message = tuning.options, ""
+        module.options, module.message = module.options | tuning.options, ""
         module.speedup *= tuning.speedup
     return tuning
 

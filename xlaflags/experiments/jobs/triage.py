@@ -1,20 +1,18 @@
 """Finds, for each module of a job, the least optimization that its calls are worth."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from xlaflags.data.comparison import cannot_match
+from xlaflags.experiments.jobs.checking import Checker
 from xlaflags.experiments.jobs.result import TunedModule
 from xlaflags.experiments.tune import space
 from xlaflags.experiments.tune.plan import Plan
 from xlaflags.hlo.module import Module
-from xlaflags.hlo.rounding import coarsest_epsilon
 from xlaflags.options import DebugOptions
 from xlaflags.registry import internals
 from xlaflags.sources.text import parse
 from xlaflags.trials import Failure, Measurement, Pool, Trial, Want, required
-from xlaflags.trials.referee import Referee
 
 SMALL = 10_000
 """Elements. With no loop and no more work than this, a call is mostly dispatch at any level."""
@@ -67,8 +65,9 @@ class Triage:
             module.is_small = module.may_be_small and base.module.makes_at_most(SMALL)
         setting, best = required(self.pool.run(base.wanting(Want(0)))), 0.0
         patience = 5 + 3 * (module.compile_seconds + module.run_seconds / module.calls)
-        has_loop = any(op.opcode == "while" for op in base.module.index)
-        for number, (options, usually_saved) in enumerate(self._ladder(module, setting, has_loop)):
+        checker = Checker(self.pool, self.plan, base, 2 * patience, self.until)
+        ladder = self._ladder(module, setting, checker.has_loop)
+        for number, (options, usually_saved) in enumerate(ladder):
             if number > 1 and time.monotonic() + module.compile_seconds > self.until:
                 return
             if isinstance(found := self.pool.run(trial := base.under(options), patience), Failure):
@@ -85,10 +84,12 @@ class Triage:
                 lost = self._loss(module, found, [base, trial])
             if (worth := saved - _LOSS_WEIGHT * module.growth * lost) <= best:
                 continue
-            if doubt := self._doubt(base, trial, found, 2 * patience):
+            doubt, is_chaotic = checker.check(trial, found)
+            if doubt:
                 module.message = "" if module.options else f"compiled more cheaply, {doubt}"
                 continue
             best, module.options, module.message = worth, options, ""
+            module.is_chaotic = is_chaotic
             module.speedup = module.seconds / (module.seconds - saved + lost)
             if lost < saved / 10:
                 return  # The next rung costs more to compile, and has nothing to win back.
@@ -127,24 +128,6 @@ class Triage:
         before, after = map(min, self.pool.costs(pair, 1 if is_long else 3))
         # The recorded call may be shorter than most, as in a solver.
         return max(after - before, 0) * max(module.calls, module.run_seconds / (before + 1e-4))
-
-    def _doubt(self, base: Trial, trial: Trial, found: Measurement, seconds: float) -> str | None:
-        """Why its results cannot be taken for the job's own, if they cannot."""
-        assert isinstance(base.module, Module)
-        plan, seconds = self.plan, max(min(seconds, self.until - time.monotonic()), 1)
-        # Shaking every op takes a compilation several times as long.
-        shakes = seconds > 6 * found.compile_seconds + 100 * found.first_run_seconds
-        referee = Referee(self.pool, plan.tolerance, shakes, patience=seconds)
-        expected = base.module.recorded_outputs or referee.expected(base).outputs
-        is_strict = plan.tolerance is None and not plan.inexact
-        if is_strict and cannot_match(found.outputs, expected, coarsest_epsilon(base.module.index)):
-            return "its results differ visibly, as a sampler's may; --inexact looks closer"
-        # A visible error is never a match, so the trial's own rounding is as good a yardstick.
-        source = trial if is_strict else base
-        agreement = replace(referee.judge_by(found.outputs, expected, source), both_nan=0)
-        if agreement.matches or (plan.inexact and not agreement.fails):
-            return None
-        return str(agreement) if shakes else "its results could not be shown to match in time"
 
 
 def _flags(level: int | None, backend_options: list[str], given: DebugOptions) -> DebugOptions:

@@ -68,6 +68,7 @@ class JobTuner:
                 self._search()
                 self._name_the_costliest_op()
             self._confirm(MOST_PAIRS)
+            result.notes += advice.on_chaos(result.modules)
             result.notes += advice.on_python(self._watched)
             self._try_the_cache()
             self._journal.close()
@@ -102,7 +103,9 @@ class JobTuner:
         self._drafter = Drafter(self._kept, name, platform, platforms.device_name(platform), given)
 
     def _triage(self) -> None:
-        until, place = self._schedule.end_of_triage(), self._place()
+        compiling = sum(module.compile_seconds for module in self._modules)
+        share = compiling / sum(module.seconds for module in self._modules)
+        until, place = self._schedule.end_of_triage(share), self._place()
         triage = Triage(self._pool, self._plan.search, self._drafter.given, until)
         waiting = (module for module in self._modules if module.stage == "not tried")
         # The slow ones last, since checking one of them can take all the time there is.

@@ -83,7 +83,7 @@ class Budget:
 
     def patience_for_odd_inputs(self, is_cold: bool) -> float:
         """An adaptive solver never ends on NaN, and waiting for it is no part of the search."""
-        warm = 1 + 3 * self._base_compile + 10 * self._run
+        warm = 1 + 3 * self._base_compile + min(10 * self._run, 3 + 3 * self._run)
         return warm + 5 + 2 * self._new_worker if is_cold else warm
 
     @property

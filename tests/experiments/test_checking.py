@@ -1,0 +1,69 @@
+"""How a job's module is held against its own results, where its loop is chaotic."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import xlaflags
+from xlaflags.data.inputs import Inputs
+from xlaflags.experiments.jobs.checking import FIRST_ITERATIONS, Checker
+from xlaflags.experiments.tune.plan import Plan
+from xlaflags.hlo.shortening import shortened
+from xlaflags.trials import Pool, Trial, Want
+
+# With algsimp, a division by a constant is a product with its reciprocal. That rounds otherwise,
+# and the reciprocal of HUGE is flushed to zero.
+NO_ALGSIMP = xlaflags.parse("--xla_disable_hlo_passes=algsimp")
+HUGE = np.float32(1e38)
+START = np.linspace(0.1, 0.9, 64, dtype=np.float32)
+
+
+def logistic_map(_, x):
+    return x * (1 - x) / 0.2563
+
+
+def wrong_at_once(step, x):
+    return logistic_map(step, x) * (0.5 + (x * HUGE) / HUGE / 2)
+
+
+def calm_and_wrong_later(step, x):
+    return x / 2 + jnp.where(step > 50, jnp.minimum(x + 0.5, 1) * HUGE, 0) / HUGE
+
+
+@pytest.fixture(scope="module")
+def pool():
+    with Pool() as shared:
+        yield shared
+
+
+def verdict(pool, step, **plan):
+    lowered = jax.jit(lambda x: jax.lax.fori_loop(0, 200, step, x)).lower(START)
+    base = Trial(xlaflags.load_module(lowered), Inputs([START]), wants=Want.OUTPUTS)
+    trial = base.under(NO_ALGSIMP)
+    return Checker(pool, Plan(**plan), base, 600, math.inf).check(trial, pool.run(trial))
+
+
+def test_a_chaotic_loop_is_accepted_on_its_first_iterations_unless_a_tolerance_is_given(pool):
+    assert verdict(pool, logistic_map) == ("", True)
+    assert "mismatch" in verdict(pool, logistic_map, tolerance=1e-3).doubt
+
+
+def test_chaos_does_not_hide_a_fault(pool):
+    assert "differ visibly" in verdict(pool, wrong_at_once).doubt
+
+
+def test_a_good_beginning_does_not_hide_a_fault_in_a_calm_loop(pool):
+    assert "mismatch" in verdict(pool, calm_and_wrong_later).doubt
+
+
+def test_only_outer_loops_are_shortened():
+    def count(x):
+        inner = jax.jit(lambda x: jax.lax.fori_loop(0, 30, lambda _, y: y + 1, x))
+        return jax.jit(lambda x: jax.lax.fori_loop(0, 100, lambda _, y: inner(y), x))(x)
+
+    module = xlaflags.load_module(jax.jit(count).lower(zero := np.float32(0)))
+    (total,) = xlaflags.run(shortened(module, FIRST_ITERATIONS), [zero]).outputs
+    assert total == 30 * FIRST_ITERATIONS
