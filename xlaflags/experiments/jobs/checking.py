@@ -49,9 +49,9 @@ class Checker:
         referee = Referee(self.pool, plan.tolerance, shakes, patience=seconds)
         expected = module.recorded_outputs or referee.expected(self.base).outputs
         is_strict = plan.tolerance is None and not plan.inexact
-        # A visible error is never a match, so the trial's own rounding is as good a yardstick.
-        source = trial if is_strict else self.base
         is_visible = is_strict and cannot_match(found.outputs, expected, self._epsilon)
+        # For an error too small to see, the trial's own rounding is as good a yardstick.
+        source = trial if is_strict and not is_visible else self.base
         begins_alike = functools.cache(lambda: self._begins_alike(trial, found))
         if is_visible and not begins_alike():
             return Verdict("its results differ visibly, as a sampler's may; --inexact looks closer")
