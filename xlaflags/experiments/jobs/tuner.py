@@ -198,7 +198,8 @@ class JobTuner:
                 self._judge(confirmation, text)
             raise
         if confirmation.fits:
-            self._judge(confirmation, text)
+            if confirmation.is_win or most_pairs == MOST_PAIRS:  # Else a later one has the word.
+                self._judge(confirmation, text)
             return
         result.notes.append(
             f"A config took {confirmation.memory_ratio:.2f}x the memory. --max-memory allows that."
