@@ -26,7 +26,7 @@ def logistic_map(_, x):
 
 
 def wrong_at_once(step, x):
-    return logistic_map(step, x) * (0.5 + (x * HUGE) / HUGE / 2)
+    return logistic_map(step, x) * (0.9 + jnp.maximum(x, HUGE) / HUGE / 10)
 
 
 def calm_and_wrong_later(step, x):
