@@ -53,7 +53,9 @@ def note_error(root: Node, source: Text, flow: Flow, language: str) -> None:
         node = faulty[0]
     # An error may take in whole statements before the token that began it.
     node = next((c for c in node.children if not c.is_named and c.type not in ";&"), node)
-    at = node.start_byte
+    # Or it begins with the blanks that end the line before.
+    covered = source.value[node.start_byte : node.end_byte]
+    at = node.start_byte + (len(covered) - len(covered.lstrip()) if covered.strip() else 0)
     if root.is_error and root.children and source.value[root.children[-1].end_byte :].strip():
         at = root.children[-1].end_byte + 1  # The parser gave up there.
     flow.reading.gap(source[min(at, len(source) - 1) :], f"this does not parse as {language}")
