@@ -40,7 +40,10 @@ def pool():
 
 
 def verdict(pool, step, **plan):
-    lowered = jax.jit(lambda x: jax.lax.fori_loop(0, 200, step, x)).lower(START)
+    def draws_after_warming_up(x):
+        return jax.lax.scan(lambda x, i: (step(i, x), x), x, jnp.arange(200))[1][100:]
+
+    lowered = jax.jit(draws_after_warming_up).lower(START)
     base = Trial(xlaflags.load_module(lowered), Inputs([START]), wants=Want.OUTPUTS)
     trial = base.under(NO_ALGSIMP)
     return Checker(pool, Plan(**plan), base, 600, math.inf).check(trial, pool.run(trial))
@@ -65,5 +68,5 @@ def test_only_outer_loops_are_shortened():
         return jax.jit(lambda x: jax.lax.fori_loop(0, 100, lambda _, y: inner(y), x))(x)
 
     module = xlaflags.load_module(jax.jit(count).lower(zero := np.float32(0)))
-    (total,) = xlaflags.run(shortened(module, FIRST_ITERATIONS), [zero]).outputs
+    total, *_ = xlaflags.run(shortened(module, FIRST_ITERATIONS), [zero]).outputs
     assert total == 30 * FIRST_ITERATIONS

@@ -1,9 +1,6 @@
 """Cuts a module's outer loops short, so that chaos has no time to make much of rounding."""
 
-from collections.abc import Iterator
-
-from xlaflags.hlo import graph
-from xlaflags.hlo.graph import Body, Node
+from xlaflags.hlo import cutting, graph
 from xlaflags.hlo.index import Index
 from xlaflags.hlo.module import Module
 from xlaflags.hlo.shapes import Shape
@@ -11,24 +8,17 @@ from xlaflags.protos import Message
 
 
 def shortened(module: Module, iterations: int) -> Module:
-    """For a replayable module on one device. The loops inside its loops run in full."""
+    """For a replayable module on one device. Loops inside loops and branches run in full.
+
+    The loops' last states follow the outputs, which may show nothing of the first iterations.
+    """
 
     def rewrite(proto: Message) -> None:
         entry, most = graph.read(Index(proto), None), graph.filled(Shape("s32"), iterations)
-        short = {
-            loop: graph.limited(loop, loop.operands[0], most).part(1)
-            for loop in _outer_loops(entry, set())
-        }
-        graph.Writer(short).write([entry.root], proto, entry.parameters)
+        loops = (node for node in entry.nodes if node.opcode == "while")
+        short = {loop: graph.limited(loop, loop.operands[0], most).part(1) for loop in loops}
+        leaves = [*whole.leaves() for whole in (entry.root, *short.values())]
+        outputs = [leaf for leaf in leaves if leaf.shape.is_array]
+        graph.Writer(short).write(outputs, proto, entry.parameters)
 
-    return module.edited(rewrite)
-
-
-def _outer_loops(body: Body, seen: set[Body]) -> Iterator[Node]:
-    seen.add(body)
-    for node in body.nodes:
-        if node.opcode == "while":
-            yield node
-        elif node.opcode in ("call", "conditional"):
-            for called in (called for called in node.called if called not in seen):
-                yield from _outer_loops(called, seen)
+    return cutting.inlined(module).edited(rewrite)
