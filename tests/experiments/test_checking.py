@@ -39,9 +39,9 @@ def pool():
         yield shared
 
 
-def verdict(pool, step, **plan):
+def verdict(pool, step, then=lambda draws: draws, **plan):
     def draws_after_warming_up(x):
-        return jax.lax.scan(lambda x, i: (step(i, x), x), x, jnp.arange(200))[1][100:]
+        return then(jax.lax.scan(lambda x, i: (step(i, x), x), x, jnp.arange(200))[1][100:])
 
     lowered = jax.jit(draws_after_warming_up).lower(START)
     base = Trial(xlaflags.load_module(lowered), Inputs([START]), wants=Want.OUTPUTS)
@@ -59,7 +59,24 @@ def test_chaos_does_not_hide_a_fault(pool):
 
 
 def test_a_good_beginning_does_not_hide_a_fault_in_a_calm_loop(pool):
-    assert "mismatch" in verdict(pool, calm_and_wrong_later).doubt
+    assert verdict(pool, calm_and_wrong_later).doubt
+
+
+def one_or_zero(draws):
+    """0 under the defaults, and with no draws. Otherwise 1."""
+    return jnp.ceil(draws.max()) * jnp.maximum(draws.max(), HUGE) / HUGE
+
+
+@pytest.mark.parametrize(
+    "then",
+    [
+        lambda draws: draws * (1 + one_or_zero(draws) / 4),
+        lambda draws: (draws > 0.5, one_or_zero(draws).round().astype(int)),
+        lambda draws: jnp.append(draws[-1], jnp.full(4, 1e6) * one_or_zero(draws)),
+    ],
+)
+def test_chaos_does_not_hide_a_fault_that_the_first_iterations_do_not_show(pool, then):
+    assert "differ visibly" in verdict(pool, logistic_map, then).doubt
 
 
 def test_only_outer_loops_are_shortened():

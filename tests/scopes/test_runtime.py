@@ -133,7 +133,7 @@ def test_code_that_is_lowered_again_is_compiled_once_but_other_code_or_flags_are
 
 
 ENDING = """
-import atexit, ctypes, gc, logging, jax
+import atexit, ctypes, gc, io, logging, os, sys, jax
 def keep(it):
     cycle = [it]
     cycle.append(cycle)
@@ -161,13 +161,16 @@ x = jax.device_put(1)
         ("", "keep(Saver())"),
         ("", "next(keep(saving()))"),
         ("atexit.register(lambda: keep(Saver()))", ""),
+        ("", "keep(type('Buffer', (Saver, io.StringIO), {})())"),
+        ("", "print('kept', end=''); keep(sys.stdout); sys.stdout = io.StringIO()"),
     ],
 )
 def test_a_quick_exit_loses_nothing_that_python_would_have_saved(write, before, after):
     config = write("a.toml", "[runtime]\nquick_exit = true")
     job = [sys.executable, "-c", ENDING.format(before=before, after=after)]
-    subprocess.run(job, env=os.environ | {"XLAFLAGS_CONFIG": str(config)}, check=True)
-    assert Path("left").read_text() == "kept"
+    variables = os.environ | {"XLAFLAGS_CONFIG": str(config), "PYTHONUNBUFFERED": ""}
+    printed = subprocess.check_output(job, env=variables, text=True)
+    assert (printed or Path("left").read_text()) == "kept"
 
 
 @pytest.mark.parametrize(
@@ -175,6 +178,7 @@ def test_a_quick_exit_loses_nothing_that_python_would_have_saved(write, before, 
     [
         ("logging.basicConfig(filename='log'); keep(open('done', 'w')).close()", True),
         ("ctypes.CDLL(None).fopen(b'of an extension', b'w')", False),
+        ("os.pipe()", False),
     ],
 )
 def test_an_exit_is_quick_unless_something_is_open(write, after, is_quick):

@@ -12,15 +12,28 @@ import os
 import stat
 import sys
 import types
+from collections.abc import Iterator
 
 import jax
+
+_TAKE_DATA = stat.S_IFREG, stat.S_IFSOCK, stat.S_IFIFO
 
 
 class _AfterTheHandlers:
     """Python drops the arguments of exit handlers once all have run, those registered earlier too."""
 
+    def __init__(self) -> None:
+        self._inherited_pipes = {
+            (descriptor, status.st_ino)
+            for descriptor, status in _outlets()
+            if stat.S_ISFIFO(status.st_mode) and os.get_inheritable(descriptor)
+        }
+
     def __del__(self) -> None:
-        if not _holds_an_outlet() and not _has_unfinished_objects():
+        # A standard stream that was replaced is flushed only as it is freed.
+        is_redirected = sys.stdout is not sys.__stdout__ or sys.stderr is not sys.__stderr__
+        is_writing = {(fd, status.st_ino) for fd, status in _outlets()} - self._inherited_pipes
+        if not (is_redirected or is_writing or _has_unfinished_objects()):
             gc.freeze()
 
 
@@ -28,24 +41,22 @@ def arrange() -> None:
     atexit.register(id, _AfterTheHandlers())
 
 
-def _holds_an_outlet() -> bool:
+def _outlets() -> Iterator[tuple[int, os.stat_result]]:
     """An extension's writer may flush as it is freed, and only its descriptor shows it."""
     for descriptor in map(int, os.listdir("/dev/fd")):
         with contextlib.suppress(OSError):  # The listing's own is closed by now.
             is_writable = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE != os.O_RDONLY
-            mode = os.fstat(descriptor).st_mode
-            if descriptor > 2 and is_writable and (stat.S_ISREG(mode) or stat.S_ISSOCK(mode)):
-                return True
-    return False
+            status = os.fstat(descriptor)
+            if descriptor > 2 and is_writable and stat.S_IFMT(status.st_mode) in _TAKE_DATA:
+                yield descriptor, status
 
 
 def _has_unfinished_objects() -> bool:
     objects = gc.get_objects()
-    kinds = {kind for kind in set(map(type, objects)) if hasattr(kind, "__del__")}
-    harmless = jax.Array, io.StringIO, io.BytesIO, _AfterTheHandlers
-    kinds = {kind for kind in kinds if not issubclass(kind, harmless)}
-    standard = set()  # Python flushes these in any case.
-    for stream in (sys.__stdin__, sys.__stdout__, sys.__stderr__):
+    kinds = set(map(type, objects)) - {io.StringIO, io.BytesIO, _AfterTheHandlers}
+    kinds = {kind for kind in kinds if hasattr(kind, "__del__") and not issubclass(kind, jax.Array)}
+    standard = set()  # Python flushes these itself.
+    for stream in (sys.__stdin__, sys.stdout, sys.stderr):
         buffer = getattr(stream, "buffer", None)
         standard |= {id(stream), id(buffer), id(getattr(buffer, "raw", None))}
     return not all(id(it) in standard or _is_finished(it) for it in objects if type(it) in kinds)

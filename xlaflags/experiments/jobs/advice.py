@@ -70,7 +70,7 @@ def on_chaos(modules: Sequence[TunedModule]) -> list[str]:
     if not (names := sorted({m.name for m in modules if m.is_chaotic and m.options})):
         return []
     return [
-        f"The results of {', '.join(names)} get other digits, no more than rounding alone may give "
-        f"them, as in a sampler. They match over the first {FIRST_ITERATIONS} iterations. "
-        "With --tolerance, they must match to the end."
+        f"{', '.join(names)} will give other digits, since rounding grows in its loop, as in a "
+        f"sampler. Its first {FIRST_ITERATIONS} iterations match, and the whole call shows no "
+        "fault. With --tolerance, it must match to the end."
     ]

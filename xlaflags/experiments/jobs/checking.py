@@ -2,19 +2,22 @@
 
 import functools
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xlaflags.data.comparison import cannot_match
+from xlaflags.data.summaries import Summaries
 from xlaflags.errors import Error
 from xlaflags.experiments.tune.plan import Plan
 from xlaflags.hlo.module import Module
 from xlaflags.hlo.rounding import coarsest_epsilon
 from xlaflags.hlo.shortening import shortened
-from xlaflags.trials import Measurement, Pool, Trial, required
+from xlaflags.trials import Failure, Measurement, Pool, Trial, required
 from xlaflags.trials.referee import Referee
 
 FIRST_ITERATIONS = 5
+_FEWEST_RUNS, _MOST_RUNS = 6, 24
 
 
 class Verdict(NamedTuple):
@@ -22,7 +25,7 @@ class Verdict(NamedTuple):
 
     doubt: str = ""
     is_chaotic: bool = False
-    """Then only the first iterations match. Over all of them, rounding alone may do as much."""
+    """Then only the first iterations match. The whole call may be off as rounding would make it."""
 
 
 @dataclass
@@ -41,6 +44,7 @@ class Checker:
         self._epsilon = coarsest_epsilon(self._module.index)
         self.has_loop = any(op.opcode == "while" for op in self._module.index)
         self._may_be_shortened = self.has_loop and self._module.devices == 1
+        self._summaries: Summaries | None = None
 
     def check(self, trial: Trial, found: Measurement) -> Verdict:
         plan, module, seconds = self.plan, self._module, self._seconds
@@ -49,15 +53,15 @@ class Checker:
         referee = Referee(self.pool, plan.tolerance, shakes, patience=seconds)
         expected = module.recorded_outputs or referee.expected(self.base).outputs
         is_strict = plan.tolerance is None and not plan.inexact
-        is_visible = is_strict and cannot_match(found.outputs, expected, self._epsilon)
-        # For an error too small to see, the trial's own rounding is as good a yardstick.
-        source = trial if is_strict and not is_visible else self.base
-        begins_alike = functools.cache(lambda: self._begins_alike(trial, found))
-        if is_visible and not begins_alike():
+        if is_strict and cannot_match(found.outputs, expected, self._epsilon):
+            if self._begins_alike(trial, found) and self._varies_alike(found.outputs, expected):
+                return Verdict(is_chaotic=True)
             return Verdict("its results differ visibly, as a sampler's may; --inexact looks closer")
-        if is_strict and self._may_be_shortened:
+        # For an error too small to see, the trial's own rounding is as good a yardstick.
+        source = trial if is_strict else self.base
+        if is_strict and self._may_be_shortened:  # That is far quicker than shaking a long loop.
             whole = referee.judge_by(found.outputs, expected, source, faults_only=True)
-            if not whole.differing and whole.undecided and begins_alike():
+            if not whole.differing and whole.undecided and self._begins_alike(trial, found):
                 return Verdict(is_chaotic=True)
         agreement = replace(referee.judge_by(found.outputs, expected, source), both_nan=0)
         if agreement.matches or (plan.inexact and not agreement.fails):
@@ -92,3 +96,16 @@ class Checker:
         except Error:  # As when the module checks that its loop has finished.
             self._may_be_shortened = False
             return False
+
+    def _varies_alike(self, outputs: Sequence[Any], expected: Sequence[Any]) -> bool:
+        """More runs may yet show a rare value, so they are added while the outputs stand out."""
+        self._summaries = runs = self._summaries or Summaries(expected, self._epsilon)
+        deadline = time.monotonic() + self._seconds
+        while len(runs) < _FEWEST_RUNS or not runs.admit(outputs):
+            if len(runs) == _MOST_RUNS or time.monotonic() > deadline:
+                return False
+            found = self.pool.run(self.base.varied("nudged", len(runs)), self.patience)
+            if isinstance(found, Failure):
+                return False
+            runs.add(found.outputs)
+        return True

@@ -68,7 +68,6 @@ class JobTuner:
                 self._search()
                 self._name_the_costliest_op()
             self._confirm(MOST_PAIRS)
-            result.notes += advice.on_chaos(result.modules)
             result.notes += advice.on_python(self._watched)
             self._try_the_cache()
             self._journal.close()
@@ -76,6 +75,7 @@ class JobTuner:
             result.interrupted = True
             if self._modules:
                 self._journal.keep(self._modules, self._runtime)
+        result.notes += advice.on_chaos(result.modules)
         result.runs, result.estimate = self._timer.runs, self._timer.is_estimate
         result.modules = result.modules or [_untouched(module) for module in self._modules]
         return result
