@@ -1,6 +1,8 @@
 """Finds, for each module of a job, the least optimization that its calls are worth."""
 
+import bisect
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -40,6 +42,15 @@ class _Rung(NamedTuple):
     """Of a compilation. One timing alone is too noisy to go by."""
 
 
+class _Offer(NamedTuple):
+    """An offer is a rung as it was measured, with the seconds that it saves and loses the job."""
+
+    options: DebugOptions
+    found: Measurement
+    saved: float
+    lost: float
+
+
 def flags_for_small_modules(given: DebugOptions) -> DebugOptions:
     return _flags(0, [_UNTILED], given) | parse(UNSPLIT, origin="tune")
 
@@ -63,36 +74,47 @@ class Triage:
         if module.compile_seconds < 10 * QUICK_COMPILE:
             module.may_be_small = base.module.makes_at_most(2 * SMALL)
             module.is_small = module.may_be_small and base.module.makes_at_most(SMALL)
-        setting, best = required(self.pool.run(base.wanting(Want(0)))), 0.0
+        setting = required(self.pool.run(base.wanting(Want(0))))
         patience = 5 + 3 * (module.compile_seconds + module.run_seconds / module.calls)
         checker = Checker(self.pool, self.plan, base, 2 * patience, self.until)
         ladder = self._ladder(module, setting, checker.has_loop)
+        for offer in self._offers(module, base, ladder, patience):
+            doubt, is_chaotic = checker.check(base.under(offer.options), offer.found)
+            if doubt:
+                module.message = f"compiled more cheaply, {doubt}"
+                continue
+            module.options, module.is_chaotic, module.message = offer.options, is_chaotic, ""
+            module.speedup = module.seconds / (module.seconds - offer.saved + offer.lost)
+            return
+
+    def _offers(
+        self, module: TunedModule, base: Trial, ladder: list[_Rung], patience: float
+    ) -> Iterator[_Offer]:
+        """Those that pay, the best first, since checking results can cost more than all else."""
+
+        def worth(offer: _Offer) -> float:
+            return offer.saved - _LOSS_WEIGHT * module.growth * offer.lost
+
+        waiting: list[_Offer] = []
         for number, (options, usually_saved) in enumerate(ladder):
             if number > 1 and time.monotonic() + module.compile_seconds > self.until:
-                return
+                break
             if isinstance(found := self.pool.run(trial := base.under(options), patience), Failure):
                 module.message = found.message
                 continue
             module.memory = found.memory["total"]
-            saved = usually_saved * module.compile_seconds
+            saved, lost = usually_saved * module.compile_seconds, 0.0
             if module.compile_seconds > QUICK_COMPILE:
                 saved = (saved + 2 * max(module.compile_seconds - found.compile_seconds, 0)) / 3
-            lost = 0.0
-            if module.calls * module.growth * found.first_run_seconds > max(
-                saved / 10, _NEGLIGIBLE
-            ):
+            running = module.calls * module.growth * found.first_run_seconds
+            if running > max(saved / 10, _NEGLIGIBLE):
                 lost = self._loss(module, found, [base, trial])
-            if (worth := saved - _LOSS_WEIGHT * module.growth * lost) <= best:
-                continue
-            doubt, is_chaotic = checker.check(trial, found)
-            if doubt:
-                module.message = "" if module.options else f"compiled more cheaply, {doubt}"
-                continue
-            best, module.options, module.message = worth, options, ""
-            module.is_chaotic = is_chaotic
-            module.speedup = module.seconds / (module.seconds - saved + lost)
-            if lost < saved / 10:
-                return  # The next rung costs more to compile, and has nothing to win back.
+            if worth(offer := _Offer(options, found, saved, lost)) > 0:
+                bisect.insort(waiting, offer, key=worth)
+            # Later rungs cost more to compile, and have nothing to win back from this one.
+            while lost < saved / 10 and waiting and worth(waiting[-1]) >= worth(offer):
+                yield waiting.pop()
+        yield from reversed(waiting)
 
     def _ladder(self, module: TunedModule, setting: Measurement, has_loop: bool) -> list[_Rung]:
         """The cheapest first. The last ones seldom change rounding, which a sampler needs."""
