@@ -64,14 +64,14 @@ def test_a_good_beginning_does_not_hide_a_fault_in_a_calm_loop(pool):
 
 def one_or_zero(draws):
     """0 under the defaults, and with no draws. Otherwise 1."""
-    return jnp.ceil(draws.max()) * jnp.maximum(draws.max(), HUGE) / HUGE
+    return jnp.ceil(draws.max()) * jnp.round(jnp.maximum(draws.max(), HUGE) / HUGE)
 
 
 @pytest.mark.parametrize(
     "then",
     [
         lambda draws: draws * (1 + one_or_zero(draws) / 4),
-        lambda draws: (draws > 0.5, one_or_zero(draws).round().astype(int)),
+        lambda draws: (draws > 0.5, one_or_zero(draws).astype(int)),
         lambda draws: jnp.append(draws[-1], jnp.full(4, 1e6) * one_or_zero(draws)),
     ],
 )
