@@ -18,6 +18,8 @@ from xlaflags.trials.referee import Referee
 
 FIRST_ITERATIONS = 5
 _FEWEST_RUNS, _MOST_RUNS = 6, 24
+_SLOW_TO_SHAKE = 0.5
+"""Seconds to compile. Past them, the first iterations are far quicker to check than the whole."""
 
 
 class Verdict(NamedTuple):
@@ -59,7 +61,7 @@ class Checker:
             return Verdict("its results differ visibly, as a sampler's may; --inexact looks closer")
         # For an error too small to see, the trial's own rounding is as good a yardstick.
         source = trial if is_strict else self.base
-        if is_strict and self._may_be_shortened:  # That is far quicker than shaking a long loop.
+        if is_strict and self._may_be_shortened and found.compile_seconds > _SLOW_TO_SHAKE:
             whole = referee.judge_by(found.outputs, expected, source, faults_only=True)
             if not whole.differing and whole.undecided and self._begins_alike(trial, found):
                 return Verdict(is_chaotic=True)
