@@ -9,6 +9,8 @@ from support import ON_TWO_HOSTS
 
 import xlaflags
 from xlaflags.errors import Error
+from xlaflags.experiments.jobs.confirmation import missed_in
+from xlaflags.experiments.jobs.timing import Timer
 from xlaflags.trials.jobs import Job, Recording, Stop
 
 STEPS = """
@@ -218,3 +220,19 @@ if __name__ == "__main__":
     outcome = Job([sys.executable, str(write("job.py", source))]).run(watch=True, timeout=200)
     assert (outcome.status, named(outcome, "jit_neg").calls) == (0, 3)
     assert outcome.peak_bytes > 100 << 20
+
+
+def test_a_job_is_stopped_at_a_call_of_a_module_whose_code_differs_in_each_run():
+    job = script("""
+        import os, jax
+        unsteady = jax.jit(lambda x: x + os.getpid())
+        jax.jit(jax.lax.neg)(1.0)
+        while True:
+            unsteady(1.0)
+    """)
+    first = job.run(stop=Stop(calls=200))
+    (timer := Timer(Stop(seconds=1), print)).pace_by(first, 0.5)
+    again = timer.run(job, "", timeout=30)
+    assert named(again, "jit__lambda").calls == 100
+    changed = named(first, "jit__lambda").fingerprint
+    assert missed_in(again, {module.fingerprint for module in first.modules}, first) == {changed}

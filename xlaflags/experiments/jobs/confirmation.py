@@ -21,10 +21,10 @@ class Confirmation:
         baseline: Job,
         tuned: Job,
         max_memory: float,
-        fingerprints: Set[str] = frozenset(),
+        misses: Callable[[JobOutcome], set[str]] = lambda run: set(),
     ) -> None:
-        """It ends early if a rule with one of these `fingerprints` misses in one of the first runs."""
-        self._fingerprints = fingerprints
+        """It ends early if a rule `misses` its module in one of the first runs."""
+        self._misses = misses
         self._timer, self._jobs, self._max_memory = timer, (baseline, tuned), max_memory
         self._before: list[JobOutcome] = []
         self._after: list[JobOutcome] = []
@@ -49,10 +49,7 @@ class Confirmation:
 
     @property
     def missed(self) -> set[str]:
-        runs = self._after[:USUAL_PAIRS]
-        return {
-            wanted for wanted in self._fingerprints for run in runs if wanted not in run.matched
-        }
+        return {*self._misses(run) for run in self._after[:USUAL_PAIRS]}
 
     @property
     def gain(self) -> Estimate:
@@ -79,3 +76,13 @@ class Confirmation:
     @property
     def _is_clear(self) -> bool:
         return self.gain.high < 1 or (self.is_win and self.gain.high < _WIDEST * self.gain.low)
+
+
+def missed_in(run: JobOutcome, fingerprints: Set[str], recorded: JobOutcome) -> set[str]:
+    """Those that no module had. A stopped run may not have come to one, so it must show a changed one."""
+    missed = {*fingerprints} - run.matched
+    if not run.was_stopped:
+        return missed
+    known = {module.fingerprint for module in recorded.modules}
+    changed = {module.signature for module in run.modules if module.fingerprint not in known}
+    return missed & {m.fingerprint for m in recorded.modules if m.signature in changed}

@@ -50,7 +50,7 @@ class Timer:
             self.stop = Stop(calls=self.stop.calls)
         elif pacer and (pacer.calls > 100 or pacer.run_seconds > watched.wall_seconds / 20):
             calls = int(share * pacer.calls / len(watched.reports))
-            self.stop = Stop(calls=max(calls, 2), fingerprint=pacer.fingerprint)
+            self.stop = Stop(calls=max(calls, 2), signature=pacer.signature)
         else:
             raise RunError(
                 f"the job was stopped after {watched.wall_seconds:.0f} s, before it had repeated "

@@ -36,6 +36,8 @@ _STEPPED = "xla_cpu_small_while_loop_byte_threshold=0"
 """A small loop is then run op by op. As one large function, it keeps one core compiling alone."""
 _NO_AUTOTUNING = "--xla_gpu_autotune_level=0"
 """A GPU's compiler then takes the first kernel for each op, and does not build and time several."""
+_NO_TRITON = "--xla_gpu_enable_triton_gemm=false"
+"""Matrices are then multiplied by cuBLAS, whose kernels need no compiling."""
 
 
 class _Rung(NamedTuple):
@@ -122,7 +124,11 @@ class Triage:
 
     def _ladder(self, module: TunedModule, setting: Measurement, has_loop: bool) -> list[_Rung]:
         small = _Rung(flags_for_small_modules(self.given, setting.platform), 0.3)
-        rungs = self._cpu_rungs(module, small, has_loop) if setting.platform == "cpu" else [small]
+        rungs = []
+        if setting.platform == "cpu":
+            rungs = self._cpu_rungs(module, small, has_loop)
+        elif setting.platform == "gpu":
+            rungs = _gpu_rungs(module, small)
         distinct = {rung.options: rung for rung in rungs if rung.options}
         return [r for r in distinct.values() if not space.contradicts(r.options, setting.options)]
 
@@ -157,6 +163,13 @@ class Triage:
         before, after = map(min, self.pool.costs(pair, 1 if is_long else 3))
         # The recorded call may be shorter than most, as in a solver.
         return max(after - before, 0) * max(module.calls, module.run_seconds / (before + 1e-4))
+
+
+def _gpu_rungs(module: TunedModule, small: _Rung) -> list[_Rung]:
+    if module.is_small:
+        return [small]
+    ladder = {f"{_NO_AUTOTUNING} {_NO_TRITON}": 0.5, _NO_AUTOTUNING: 0.3, _NO_TRITON: 0.3}
+    return [_Rung(parse(flags, origin="tune"), saved) for flags, saved in ladder.items()]
 
 
 def _flags(level: int | None, backend_options: list[str], given: DebugOptions) -> DebugOptions:

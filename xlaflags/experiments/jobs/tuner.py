@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ from xlaflags.experiments.jobs.confirmation import (
     MOST_PAIRS,
     USUAL_PAIRS,
     Confirmation,
+    missed_in,
 )
 from xlaflags.experiments.jobs.draft import Drafter
 from xlaflags.experiments.jobs.journal import Journal
@@ -54,6 +56,7 @@ class JobTuner:
         self._journal = Journal(job.command, str(job.options), kept, asked)
         self._modules: list[TunedModule] = []
         self._runtime: Runtime | None = None
+        self._confirmations: dict[str, Confirmation] = {}
         self._recordings = Recordings(os.path.join(folder, "recordings"), plan.max_recording_mb)
         self._own = config_file.load(self._config("kept", kept))
         self.result = JobTuning(list(job.command))
@@ -190,8 +193,11 @@ class JobTuner:
         if (text := self._drafter.text(self._modules, runtime)) in (self._kept, result.config):
             return
         tuned = self._tuned(runtime)
-        confirmation = Confirmation(
-            self._timer, self._job, tuned, self._plan.max_memory, self._to_be_matched(tuned)
+        wanted, max_memory = self._to_be_matched(tuned), self._plan.max_memory
+        misses = functools.partial(missed_in, fingerprints=wanted, recorded=self._watched)
+        # To begin again with the same config would give it one more chance to pass by luck.
+        confirmation = self._confirmations.setdefault(
+            text, Confirmation(self._timer, self._job, tuned, max_memory, misses)
         )
         try:
             confirmation.take(self._schedule.left, self._schedule.patience, most_pairs)
@@ -219,8 +225,8 @@ class JobTuner:
             self._confirm(most_pairs)
 
     def _to_be_matched(self, tuned: Job) -> set[str]:
-        """None once some have missed, nor where a run is stopped before it could meet them all."""
-        if self._timer.is_estimate or any(module.is_unsteady for module in self._modules):
+        """None once some have missed."""
+        if any(module.is_unsteady for module in self._modules):
             return set()
         drafted = config_file.load(str(tuned.config)).rules[len(self._own.rules) :]
         return {rule.fingerprint for rule in drafted if rule.fingerprint}

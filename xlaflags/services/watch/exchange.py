@@ -87,8 +87,8 @@ class Stop:
 
     seconds: float | None = None
     calls: int | None = None
-    fingerprint: str | None = None
-    """The module whose calls count. None is whichever gets there first."""
+    signature: str | None = None
+    """Of the module whose calls count. None is whichever gets there first."""
     memory_bytes: int | None = None
     """Stop before a module for the CPU that needs more than this is executed."""
 
@@ -149,6 +149,11 @@ class WatchedModule:
     recordings: list[tuple[int, str]] = field(default_factory=list)
     """The number of each recorded call in its process, from 0, and its file."""
     traced: TracedCall | None = None
+
+    @property
+    def signature(self) -> str:
+        """Unlike the fingerprint, it stays if the code differs from run to run."""
+        return f"{self.name}({', '.join(self.arguments)})"
 
     @property
     def called_from(self) -> str | None:

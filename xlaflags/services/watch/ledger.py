@@ -130,7 +130,7 @@ class Ledger:
             module = WatchedModule(*key, platform=platforms.family(platform))
             module.arguments = [*map(_shape, observing.parameter_types(stablehlo, _MOST_ARGUMENTS))]
             stop = self._request.stop
-            limit = stop.calls if stop.fingerprint in (None, module.fingerprint) else None
+            limit = stop.calls if stop.signature in (None, module.signature) else None
             meter = Meter(module, limit or math.inf, self._have_job_stopped, self._tracer)
             self._meters.setdefault(key, meter)
         return self._meters[key]
