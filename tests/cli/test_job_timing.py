@@ -81,7 +81,36 @@ while True:
     done = command("tune", "--json", "--budget=120", "--stop-calls=60", *job)
     found = validated("tune_job", done.stdout)
     assert found["estimate"] and found["runtime"]["reuse_executables"]
+    assert found["steady_gain"]["value"] > found["speedup"]  # Start-up gains nothing.
     assert len(Path("steps").read_text()) == 59 * len(runs())  # Every run did the same work.
+
+
+@pytest.mark.slow
+def test_the_busiest_module_of_an_endless_job_is_searched_within_the_budget(write):
+    source = """
+step = jax.jit(lambda x: jnp.tanh(x @ x) / 300)
+x = jnp.eye(300)
+while True:
+    x = step(x).block_until_ready()
+"""
+    job = "--", sys.executable, write("a.py", COUNTED + source)
+    found = validated("tune_job", command("tune", "--json", "--budget=60", *job).stdout)
+    assert found["estimate"] and found["modules"][0]["stage"] == "searched"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stop", [[], ["--stop-calls=50"]])
+def test_a_job_that_resumes_from_its_checkpoint_gets_no_claim(write, stop):
+    source = """
+step = jax.jit(lambda x: x + 1)
+for _ in range(3 if os.path.exists("checkpoint") else 100):
+    step(1.0), time.sleep(0.03)
+    open("checkpoint", "w").close()
+"""
+    job = "--", sys.executable, write("a.py", COUNTED + source)
+    done = command("tune", "--budget=30", *stop, *job, status=None)
+    assert "does less when it is run again" in done.stdout + done.stderr
+    assert "faster" not in done.stdout and "[runtime]" not in done.stdout
 
 
 @pytest.mark.slow

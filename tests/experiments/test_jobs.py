@@ -15,9 +15,12 @@ from xlaflags.experiments.jobs.confirmation import MOST_PAIRS, Confirmation
 from xlaflags.experiments.jobs.draft import Drafter
 from xlaflags.experiments.jobs.plan import job_name
 from xlaflags.experiments.jobs.result import TunedModule
+from xlaflags.experiments.jobs.schedule import Schedule
+from xlaflags.experiments.jobs.timing import Timer
 from xlaflags.profiles.profile import Op
 from xlaflags.sources import config_file
 from xlaflags.sources.config import Runtime
+from xlaflags.trials.jobs import Stop, WatchedModule
 
 RULE = rules.rule_for(["jit_f"], xlaflags.parse("--xla_backend_optimization_level=1"))
 ON = {"jaxlib": "1", "device": "d", "job": "a.py"}
@@ -120,7 +123,7 @@ def test_a_module_that_is_compiled_again_and_again_suggests_reuse():
 
 
 def test_a_config_that_takes_too_much_memory_costs_one_pair():
-    timer = SimpleNamespace(run=lambda outcome, doing, timeout: outcome)
+    timer = SimpleNamespace(run=lambda outcome, doing, timeout: outcome, stop=Stop())
     confirmation = Confirmation(timer, ran(2), ran(1, 150), 1.2)
     confirmation.take(lambda: 1e9, 1, MOST_PAIRS)
     assert (confirmation.fits, confirmation.pairs) == (False, 1)
@@ -133,10 +136,44 @@ def test_equal_sides_seldom_pass_and_a_clear_gain_needs_three_pairs():
         def run(seconds, doing, timeout):
             return ran(seconds * noise.lognormvariate(0, spread))
 
-        confirmation = Confirmation(SimpleNamespace(run=run), gain, 1.0, 1.2)
+        confirmation = Confirmation(SimpleNamespace(run=run, stop=Stop()), gain, 1.0, 1.2)
         confirmation.take(lambda: 1e9, 1, MOST_PAIRS)
         return confirmation
 
     assert sum(confirmed(1.0, 0.05).is_win for _ in range(1000)) <= 50
     clear = confirmed(1.5, 0.01)
     assert clear.is_win and clear.pairs == 3
+
+
+def stopped(start, steady, calls=1000):
+    step = WatchedModule("jit_step", "f", calls, steady, ready_at=start)
+    step.last_called_at = seconds = start + steady
+    run = SimpleNamespace(wall_seconds=seconds, peak_bytes=1, started_at=0, was_stopped=True)
+    run.modules = run.reports = [step]
+    return run
+
+
+@pytest.mark.parametrize(
+    ("start", "calls", "seconds"), [(2, 150, 8), (40, 500, 60), (100, 1000, 140)]
+)
+def test_later_runs_of_a_long_job_are_short_but_not_all_start_up(start, calls, seconds):
+    timer = Timer(Stop(seconds=1), print)
+    assert timer.pace_by(stopped(start, 40), steady_seconds=6) == seconds
+    assert timer.stop == Stop(calls=calls, signature="jit_step()")
+
+
+@pytest.mark.parametrize(("steady", "is_win"), [(5, True), (7, False)])
+def test_a_quicker_start_does_not_excuse_slower_steps(steady, is_win):
+    (timer := Timer(Stop(seconds=1), print)).pace_by(stopped(10, 6))
+    timer.run = lambda outcome, doing, timeout: outcome
+    confirmation = Confirmation(timer, stopped(10, 6), stopped(5, steady), 1.2)
+    confirmation.take(lambda: 1e9, 1, MOST_PAIRS)
+    assert confirmation.gain.low > 1 and confirmation.is_win == is_win
+
+
+@pytest.mark.parametrize(("seconds", "budget"), [(12, 150), (60, 600)])
+def test_the_default_budget_leaves_a_long_job_time_for_a_search(seconds, budget):
+    schedule = Schedule(150)
+    schedule.baseline_seconds = schedule.tuned_seconds = seconds
+    schedule.make_room()
+    assert round(schedule.budget) == budget and schedule.spare() > 3 * seconds

@@ -222,6 +222,20 @@ if __name__ == "__main__":
     assert outcome.peak_bytes > 100 << 20
 
 
+@pytest.mark.slow
+def test_a_job_that_is_slow_to_start_goes_on_until_it_repeats_its_calls():
+    job = script("""
+        import time, jax
+        for _ in range(200):
+            jax.jit(jax.lax.neg)(1.0)
+        time.sleep(7)
+        while True:
+            jax.jit(jax.lax.sin)(1.0)
+    """)
+    outcome = job.run(watch=True, stop=Stop(seconds=0.5, latest_seconds=100))
+    assert named(outcome, "jit_sin").calls > 200 and 12 < outcome.wall_seconds < 100
+
+
 def test_a_job_is_stopped_at_a_call_of_a_module_whose_code_differs_in_each_run():
     job = script("""
         import os, jax
@@ -231,8 +245,8 @@ def test_a_job_is_stopped_at_a_call_of_a_module_whose_code_differs_in_each_run()
             unsteady(1.0)
     """)
     first = job.run(stop=Stop(calls=200))
-    (timer := Timer(Stop(seconds=1), print)).pace_by(first, 0.5)
+    (timer := Timer(Stop(seconds=1), print)).pace_by(first)
     again = timer.run(job, "", timeout=30)
-    assert named(again, "jit__lambda").calls == 100
+    assert named(again, "jit__lambda").calls == 200
     changed = named(first, "jit__lambda").fingerprint
     assert missed_in(again, {module.fingerprint for module in first.modules}, first) == {changed}

@@ -11,7 +11,7 @@ from xlaflags.experiments import rules
 from xlaflags.experiments.jobs import compare as comparing
 from xlaflags.experiments.jobs import tuner
 from xlaflags.experiments.jobs.plan import JobPlan, job_name
-from xlaflags.experiments.jobs.schedule import FIRST_RUN_SHARE
+from xlaflags.experiments.jobs.schedule import FIRST_RUN_SHARE, RUNS_IN_A_BUDGET
 from xlaflags.experiments.jobs.timing import Timer
 from xlaflags.experiments.tune.plan import Plan
 from xlaflags.options import DebugOptions
@@ -92,13 +92,10 @@ def tune(arguments: argparse.Namespace, search: Plan) -> int:
     start = _starting_file(path, in_use.path)
     as_found = rules.text_of(start) if start else ""
     kept = rules.without_job(as_found, name)
-    plan = JobPlan(search, _stop(arguments), arguments.max_memory, arguments.max_recording_mb)
-    _announce(arguments, f"for {search.budget:g} s, at most {tuner.MOST_RUNS}")
-    longest = arguments.stop_after or FIRST_RUN_SHARE * search.budget
-    output.say(
-        f"A first run is stopped after {longest:g} s. Up to {plan.max_recording_mb} MiB of its "
-        "inputs are recorded in a temporary folder."
-    )
+    limits = arguments.max_memory, arguments.max_recording_mb
+    plan = JobPlan(search, _stop(arguments), *limits, is_flexible=not arguments.budget)
+    _announce(arguments, f"at most {tuner.MOST_RUNS}")
+    output.say(_forecast(plan))
     with cleanup.scratch_folder() as folder, output.progress() as show:
         files.write(without := os.path.join(folder, "baseline.toml"), kept)
         job = Job(arguments.command, options, in_use.path and without)
@@ -120,6 +117,18 @@ def tune(arguments: argparse.Namespace, search: Plan) -> int:
     return 0
 
 
+def _forecast(plan: JobPlan) -> str:
+    budget = plan.search.budget
+    length, stop = f"{budget:g} s", f"{plan.stop.seconds or FIRST_RUN_SHARE * budget:g} s"
+    if plan.is_flexible:
+        length += f", or about {RUNS_IN_A_BUDGET} runs if that is longer"
+        stop += "" if plan.stop.seconds else " if it is repeating its calls by then"
+    return (
+        f"This takes {length}. A first run is stopped after {stop}.\n"
+        f"Up to {plan.max_recording_mb} MiB of its inputs are recorded in a temporary folder."
+    )
+
+
 def _starting_file(path: str | None, in_use: str | None) -> str | None:
     """The config that the result is added to. A job takes only one, so it must hold the one in use."""
     if not (path and os.path.exists(path)):
@@ -134,7 +143,7 @@ def _starting_file(path: str | None, in_use: str | None) -> str | None:
 
 
 def _stop(arguments: argparse.Namespace) -> Stop:
-    return Stop(arguments.stop_after, arguments.stop_calls)
+    return Stop(arguments.stop_after, calls=arguments.stop_calls)
 
 
 def _announce(arguments: argparse.Namespace, times: str) -> None:

@@ -108,7 +108,7 @@ def _run(
     outcome = watched.run(
         watch=True,
         ops=ops,
-        stop=Stop(arguments.stop_after, arguments.stop_calls, memory_bytes=memory_bytes),
+        stop=Stop(arguments.stop_after, calls=arguments.stop_calls, memory_bytes=memory_bytes),
         timeout=arguments.timeout,
         shown="on stderr" if arguments.json else "as it is",
         ctrl_c_stops=ops,

@@ -29,6 +29,7 @@ type Cache = Literal["as it is", "cold", "off"]
 """JAX's persistent cache. A cold one is empty, if the job turns one on at all."""
 
 _POLL_SECONDS = 0.05
+_SETTLED_SECONDS = 5.0
 _LEFT_RUNNING = (
     "the job ended, and left processes running. They were killed. "
     "If they are part of its work, have it wait for them."
@@ -215,6 +216,14 @@ def _no_room(why: str) -> Error:
     return Error(f"cannot keep what the job records in {place}: {why}. {cleanup.MAKE_ROOM}")
 
 
+def _has_settled(group: ProcessGroup, folder: Path) -> bool:
+    """Whether it has called old modules, and compiled no new one, for a good part of its time."""
+    modules = exchange.added_up(Report.read_all(folder))
+    compiled_at = max((module.ready_at for module in modules), default=group.started_at)
+    enough = max(_SETTLED_SECONDS, (compiled_at - group.started_at) / 2)
+    return any(m.calls > 2 and m.last_called_at - compiled_at > enough for m in modules)
+
+
 def _wait(
     group: ProcessGroup,
     folder: Path,
@@ -223,10 +232,13 @@ def _wait(
     progress: Callable[[float], None] | None,
     reader: TraceReader | None,
 ) -> Literal["exited", "stopped", "hung"]:
+    due = stop.seconds or math.inf
     while not group.ends_within(_POLL_SECONDS):
         if progress:
             progress(group.elapsed)
-        if group.elapsed >= (stop.seconds or math.inf) or (folder / exchange.ENOUGH).exists():
+        if due <= group.elapsed < (stop.latest_seconds or 0) and not _has_settled(group, folder):
+            due = group.elapsed + 1
+        if group.elapsed >= due or (folder / exchange.ENOUGH).exists():
             return "stopped"
         if group.elapsed >= (timeout or math.inf):
             return "hung"

@@ -27,7 +27,9 @@ def on_the_costliest_op(pool: Pool, trial: Trial, module: TunedModule, timeout: 
 
 
 def on_ops(module: TunedModule, ops: list[Op]) -> str:
-    said = f"{module.name} ran for {units.seconds(module.run_seconds)}, and flags do little for it"
+    said = f"{module.name} ran for {units.seconds(module.run_seconds)}, and "
+    is_searched = module.stage == "searched"
+    said += "flags do little for it" if is_searched else "a search of its flags needs more --budget"
     if not (op := max(ops, key=lambda op: op.seconds, default=None)):
         return f"{said}. `xlaflags profile` on the job names its costliest ops."
     place = f", at {op.source}" if op.source else ""

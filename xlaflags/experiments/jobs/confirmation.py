@@ -56,13 +56,25 @@ class Confirmation:
         return timing.gain(self._before, self._after)
 
     @property
+    def steady_gain(self) -> Estimate | None:
+        """Only of runs that were stopped."""
+        is_paced = self._timer.stop.signature
+        return self._timer.steady_gain(self._before, self._after) if is_paced else None
+
+    @property
     def is_win(self) -> bool:
-        return self.pairs >= FEWEST_PAIRS and self.gain.low > 1
+        if self.pairs < FEWEST_PAIRS or self.gain.low <= 1:
+            return False
+        return not (steady := self.steady_gain) or steady.high > 1
 
     @property
     def seconds(self) -> float:
         """Of the baseline."""
         return timing.typical([run.wall_seconds for run in self._before]).value
+
+    @property
+    def least_seconds(self) -> float:
+        return min(run.wall_seconds for run in self._before)
 
     @property
     def memory_ratio(self) -> float:

@@ -18,6 +18,8 @@ class JobPlan(NamedTuple):
     max_memory: float = 1.2
     """The winner's peak over the baseline's."""
     max_recording_mb: int = 1024
+    is_flexible: bool = False
+    """Whether the budget is only the default, which a long job may exceed."""
 
 
 def job_name(command: Sequence[str]) -> str:

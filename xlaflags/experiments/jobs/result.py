@@ -81,6 +81,8 @@ class JobTuning(Claim):
     """How often the command was run."""
     estimate: bool = False
     """Whether the runs were stopped early."""
+    steady_gain: Estimate | None = None
+    """For an estimate: the gain from the busiest module's first call on."""
     baseline_seconds: float | None = None
     memory_ratio: float | None = None
     runtime: Runtime = field(default_factory=Runtime)
@@ -124,6 +126,8 @@ class JobTuning(Claim):
             f"{units.seconds(before / self.speedup)}, in {self.pairs} pairs of runs, "
             f"with {self.memory_ratio:.2f}x the peak memory."
         ]
+        if self.steady_gain:
+            lines.append(f"After the start, which is what a long run will see: {self.steady_gain}.")
         if self.interrupted:
             lines.append("Run the same command again to resume the search.")
         if self.output:

@@ -6,6 +6,10 @@ from xlaflags.experiments.jobs.confirmation import FEWEST_PAIRS, MOST_PAIRS, USU
 
 FIRST_RUN_SHARE = 0.25
 """Of the budget. A longer job would leave no time for two pairs of runs."""
+STEADY_SHARE = 0.04
+"""Of the budget. For so long, the later runs of a job that was stopped repeat their calls."""
+RUNS_IN_A_BUDGET = 10
+"""With fewer, a search and its confirmation do not both fit."""
 _CLEAR_GAIN = 1.3
 """A smaller one needs many pairs to stand out from a machine's noise."""
 _MOST_FOR_CONFIRMING = 0.75
@@ -19,6 +23,11 @@ class Schedule:
         self.budget, self._deadline = budget, time.monotonic() + budget
         self.baseline_seconds = self.tuned_seconds = budget
         """Of one run, without the config and with it."""
+
+    def make_room(self) -> None:
+        """For a budget that the user left to us."""
+        more = max(RUNS_IN_A_BUDGET * self.baseline_seconds - self.left(), 0)
+        self.budget, self._deadline = self.budget + more, self._deadline + more
 
     def left(self) -> float:
         return self._deadline - time.monotonic()

@@ -36,27 +36,62 @@ class Timer:
         if outcome.failure:
             said = "".join(f"\n  {line}" for line in outcome.last_lines.splitlines())
             raise RunError(f"`{shlex.join(job.command)}` failed ({outcome.failure}).{said}")
+        if self.stop.signature and not outcome.was_stopped:
+            raise _less_work(job, f"it ended before call {self.stop.calls} of its busiest module")
         self.is_estimate |= outcome.was_stopped
         return outcome
 
-    def pace_by(self, watched: JobOutcome, share: float = 1.0) -> None:
-        """Equal times are not equal work, so a stop by the clock becomes one at the call it reached."""
+    def pace_by(self, watched: JobOutcome, steady_seconds: float = math.inf) -> float:
+        """Equal times are not equal work, so a stop by the clock becomes one at a call.
+
+        Later runs repeat their calls for `steady_seconds`, or for half of what came before if that
+        is more. Returns how long such a run should take.
+        """
+        modules, seconds = watched.modules, watched.wall_seconds
         if not watched.was_stopped:
             self.stop = Stop()
-            return
-        repeated = [module for module in watched.modules if module.calls >= _FEWEST_PACING_CALLS]
+            return seconds
+        if reached := [m for m in modules if m.calls >= (self.stop.calls or math.inf)]:
+            self.stop = Stop(calls=self.stop.calls, signature=reached[0].signature)
+            return seconds
+        repeated = [module for module in modules if module.calls >= _FEWEST_PACING_CALLS]
         pacer = max(repeated, key=lambda module: module.run_seconds, default=None)
-        if self.stop.calls and any(m.calls >= self.stop.calls for m in watched.modules):
-            self.stop = Stop(calls=self.stop.calls)
-        elif pacer and (pacer.calls > 100 or pacer.run_seconds > watched.wall_seconds / 20):
-            calls = int(share * pacer.calls / len(watched.reports))
-            self.stop = Stop(calls=max(calls, 2), signature=pacer.signature)
-        else:
+        if not pacer or (pacer.calls <= 100 and pacer.run_seconds <= seconds / 20):
             raise RunError(
-                f"the job was stopped after {watched.wall_seconds:.0f} s, before it had repeated "
+                f"the job was stopped after {seconds:.0f} s, before it had repeated "
                 "any work by which runs could be compared. Give it more time (--budget, "
                 "--stop-after), or give a command that does less."
             )
+        before, seen = pacer.ready_at - watched.started_at, pacer.calls / len(watched.reports)
+        share = min(max(steady_seconds, before / 2) / max(seconds - before, 1e-3), 1)
+        calls = max(int(share * seen), _FEWEST_PACING_CALLS)
+        self.stop = Stop(calls=calls, signature=pacer.signature)
+        return before + (seconds - before) * calls / seen
+
+    def steady_gain(self, before: Sequence[JobOutcome], after: Sequence[JobOutcome]) -> Estimate:
+        """Of runs that were paced: from their pacer's first call on, which a long job mostly is."""
+
+        def seconds(run: JobOutcome) -> float:
+            namesakes = (m for m in run.modules if m.signature == self.stop.signature)
+            pacer = max(namesakes, key=lambda module: module.calls)
+            return max(pacer.last_called_at - pacer.ready_at, 1e-6)
+
+        pairs = zip(before, after, strict=True)
+        return typical([seconds(old) / seconds(new) for old, new in pairs])
+
+    def require_equal_work(self, job: Job, first: JobOutcome, timeout: float) -> None:
+        """Raises RunError if the job no longer does what its `first` run, which was watched, did."""
+        again = self.run(job, "seeing whether it does the same work", watch=True, timeout=timeout)
+        then, now = (sum(module.calls for module in run.modules) for run in (first, again))
+        if now < then / 2:
+            raise _less_work(job, f"it called its modules {then} times at first, and now {now}")
+
+
+def _less_work(job: Job, sign: str) -> RunError:
+    return RunError(
+        f"`{shlex.join(job.command)}` does less when it is run again: {sign}. If it resumes from "
+        "a checkpoint, give each run a new folder, as in: sh -c 'python train.py $(mktemp -d)'"
+    )
 
 
 def in_turn(round_number: int, count: int) -> Sequence[int]:

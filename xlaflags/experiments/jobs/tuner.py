@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import math
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -22,7 +23,7 @@ from xlaflags.experiments.jobs.journal import Journal
 from xlaflags.experiments.jobs.plan import JobPlan, job_name
 from xlaflags.experiments.jobs.recordings import Recordings
 from xlaflags.experiments.jobs.result import JobTuning, TunedModule
-from xlaflags.experiments.jobs.schedule import FIRST_RUN_SHARE, Schedule
+from xlaflags.experiments.jobs.schedule import FIRST_RUN_SHARE, STEADY_SHARE, Schedule
 from xlaflags.experiments.jobs.timing import Timer
 from xlaflags.experiments.jobs.triage import Triage
 from xlaflags.experiments.tune import space
@@ -31,11 +32,11 @@ from xlaflags.sources.config import Runtime
 from xlaflags.trials import Place, Pool, Trial
 from xlaflags.trials.jobs import Job, JobOutcome
 
-MOST_RUNS = 2 + settings.MOST_RUNS + 2 * (2 * USUAL_PAIRS + 2 * MOST_PAIRS) + 2
-"""To record, to choose the settings, to confirm four times, and to try JAX's cache."""
-_SHORTER_RUNS = 0.4
-"""The part of a first run, stopped for the budget's sake, that later runs repeat."""
-_GOOD_GAIN, _SLOW_COMPILE = 1.5, 1.0
+MOST_RUNS = 3 + settings.MOST_RUNS + 2 * (2 * USUAL_PAIRS + 2 * MOST_PAIRS) + 2
+"""To record and to check that, to choose the settings, to confirm four times, and to try JAX's cache."""
+_SUSPICIOUSLY_SHORT = 0.7
+"""Of the first run's time. A later run that takes less may have found its work done."""
+_GOOD_GAIN, _SLOW_COMPILE = 1.25, 1.0
 
 
 class JobTuner:
@@ -50,12 +51,16 @@ class JobTuner:
         self._job, self._plan, self._kept, self._folder = job, plan, kept, folder
         self._schedule = Schedule(plan.search.budget)
         self._show = progress
-        usual = replace(plan.stop, seconds=FIRST_RUN_SHARE * plan.search.budget)
+        latest = plan.search.budget if plan.is_flexible else None
+        usual = replace(
+            plan.stop, seconds=FIRST_RUN_SHARE * plan.search.budget, latest_seconds=latest
+        )
         self._timer = Timer(plan.stop if plan.stop.seconds else usual, self._progress)
         asked = plan.search.inexact, plan.search.tolerance, plan.max_memory
         self._journal = Journal(job.command, str(job.options), kept, asked)
         self._modules: list[TunedModule] = []
         self._runtime: Runtime | None = None
+        self._does_equal_work = False
         self._confirmations: dict[str, Confirmation] = {}
         self._recordings = Recordings(os.path.join(folder, "recordings"), plan.max_recording_mb)
         self._own = config_file.load(self._config("kept", kept))
@@ -88,8 +93,10 @@ class JobTuner:
         self._watched = watched = self._recordings.take(timer, self._job)
         if not (seen := [module for module in watched.modules if module.fingerprint]):
             raise RunError("the job compiled nothing with JAX, so there is nothing to tune.")
-        timer.pace_by(watched, 1.0 if self._plan.stop.seconds else _SHORTER_RUNS)
-        schedule.baseline_seconds = schedule.tuned_seconds = watched.wall_seconds
+        steady = math.inf if self._plan.stop.seconds else STEADY_SHARE * schedule.budget
+        schedule.baseline_seconds = schedule.tuned_seconds = timer.pace_by(watched, steady)
+        if self._plan.is_flexible:
+            schedule.make_room()
         self._modules = modules = [TunedModule.of(module, watched) for module in seen]
         self._runtime = self._journal.restore(modules)
         if done := sum(module.stage != "not tried" for module in modules):
@@ -99,7 +106,7 @@ class JobTuner:
 
         wanted = {module.fingerprint for module in search.mattering(modules, schedule)}
         is_crowded = len(watched.reports) == 1 and not all(f in self._recordings for f in wanted)
-        if is_crowded and schedule.spare() > 3 * watched.wall_seconds:
+        if is_crowded and schedule.spare() > 3 * schedule.baseline_seconds:
             self._recordings.take(timer, self._job, wanted)
         platform, name = seen[0].platform, job_name(self._job.command)
         given = space.combined([self._own.flags, *self._own.conditional(), self._job.options])
@@ -208,6 +215,7 @@ class JobTuner:
             if confirmation.pairs >= USUAL_PAIRS and confirmation.fits:
                 self._judge(confirmation, text)
             raise
+        self._require_equal_work(confirmation)
         if confirmation.missed:
             for module in self._modules:
                 module.is_unsteady = module.fingerprint in confirmation.missed
@@ -223,6 +231,12 @@ class JobTuner:
         if (thrifty := settings.thrifty(runtime)) != runtime:
             self._runtime = thrifty
             self._confirm(most_pairs)
+
+    def _require_equal_work(self, confirmation: Confirmation) -> None:
+        is_short = confirmation.least_seconds < _SUSPICIOUSLY_SHORT * self._watched.wall_seconds
+        if is_short and not (self._timer.is_estimate or self._does_equal_work):
+            self._timer.require_equal_work(self._job, self._watched, self._schedule.patience)
+            self._does_equal_work = True
 
     def _to_be_matched(self, tuned: Job) -> set[str]:
         """None once some have missed."""
@@ -240,13 +254,14 @@ class JobTuner:
         result.baseline_seconds = result.baseline_seconds or confirmed.seconds
         if not confirmed.is_win:
             more = " A larger --budget gives more pairs." if gain.value > 1.05 else ""
-            result.notes.append(
-                f"A config measured {gain} in {confirmed.pairs} pairs, which shows no gain.{more}"
-            )
+            said = f"which shows no gain.{more}"
+            if gain.low > 1:
+                said = f"but {confirmed.steady_gain} after the start, so a long run would lose."
+            result.notes.append(f"A config measured {gain} in {confirmed.pairs} pairs, {said}")
         elif gain.value > result.speedup:
             result.gain, result.pairs, result.config = gain, confirmed.pairs, text
             result.baseline_seconds, result.memory_ratio = confirmed.seconds, memory
-            result.runtime = self._runtime or Runtime()
+            result.runtime, result.steady_gain = self._runtime or Runtime(), confirmed.steady_gain
             result.modules = [copy.copy(module) for module in self._modules]
 
     def _try_the_cache(self) -> None:

@@ -86,6 +86,8 @@ class Stop:
     """This ends a job early: after some time, or once a module has been called often enough."""
 
     seconds: float | None = None
+    latest_seconds: float | None = None
+    """Until then, a job that has not settled into repeating its calls goes on past `seconds`."""
     calls: int | None = None
     signature: str | None = None
     """Of the module whose calls count. None is whichever gets there first."""
@@ -149,6 +151,10 @@ class WatchedModule:
     recordings: list[tuple[int, str]] = field(default_factory=list)
     """The number of each recorded call in its process, from 0, and its file."""
     traced: TracedCall | None = None
+    ready_at: float = 0.0
+    """When it had first been compiled, as `time.time` has it."""
+    last_called_at: float = 0.0
+    """As the reports saw it, so a little late."""
 
     @property
     def signature(self) -> str:

@@ -5,7 +5,7 @@ import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from time import perf_counter
+from time import perf_counter, time
 from typing import Any
 
 from xlaflags.boundary import execution
@@ -58,7 +58,7 @@ class Meter:
         self.module = replace(
             self.module, compile_seconds=0.0, compilations=0, recordings=[], compiled_at={}
         )
-        self.calls = 0
+        self.calls = self._reported_calls = 0
         self._next_look: float = 0
         self._wants_trace, self._has_warm_trace = False, self._tracer is None
         self._first, self._in_python, self._in_cpp = _Sum(), _Sum(), _Sum()
@@ -67,6 +67,7 @@ class Meter:
         module, counts = self.module, self.module.compiled_at
         module.compile_seconds += seconds
         module.compilations += 1
+        module.ready_at = module.ready_at or time()
         module.compiled_at = counts | {line: counts.get(line, 0) + 1}  # A report may be reading it.
 
     @property
@@ -133,6 +134,8 @@ class Meter:
         return sum(part.seconds for part in sums) + untimed * typical
 
     def totals(self) -> WatchedModule:
+        if self.calls > self._reported_calls:
+            self._reported_calls, self.module.last_called_at = self.calls, time()
         timed = self._first.calls + self._in_python.calls + self._in_cpp.calls
         return replace(
             self.module, calls=self.calls, run_seconds=self.run_seconds, timed_calls=timed
