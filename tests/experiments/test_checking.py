@@ -49,7 +49,7 @@ def verdict(pool, step, then=lambda draws: draws, **plan):
     lowered = jax.jit(draws_after_warming_up).lower(START)
     base = Trial(xlaflags.load_module(lowered), Inputs([START]), wants=Want.OUTPUTS)
     trial = base.under(NO_ALGSIMP)
-    return Checker(pool, Plan(**plan), base, 600, math.inf).check(trial, pool.run(trial))
+    return Checker(pool, Plan(**plan), base, "cpu", 600, math.inf).check(trial, pool.run(trial))
 
 
 def test_a_chaotic_loop_is_accepted_on_its_first_iterations_unless_a_tolerance_is_given(pool):

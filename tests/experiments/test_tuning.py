@@ -184,6 +184,16 @@ def test_a_winner_that_is_wrong_only_on_other_inputs_is_rejected(search):
     assert tuning.trials[0].message.startswith("on inputs with NaN, mismatch")
 
 
+def test_a_convolution_may_skip_its_padding_even_for_a_weight_that_is_nan(search):
+    def depthwise(x, weights):
+        return jax.lax.conv_general_dilated(x, weights, (1, 1), "SAME", feature_group_count=8)
+
+    arguments = np.ones((2, 8, 32, 32), "float32"), np.ones((8, 1, 5, 5), "float32")
+    direct = parse("--xla_disable_hlo_passes=convolution-canonicalization")
+    tuning = search(depthwise, *arguments, objective="memory", candidates=[direct])
+    assert outcomes(tuning) == ["better"]
+
+
 def test_chaos_is_tried_but_wins_only_if_inexact_results_will_do(search):
     def logistic(x, big):
         return jax.lax.fori_loop(0, 200, lambda _, x: x * (1 - x) / 0.2567, x), chain(big)

@@ -38,14 +38,14 @@ class Checker:
     pool: Pool
     plan: Plan
     base: Trial
+    platform: str
     patience: float
     until: float
 
     def __post_init__(self) -> None:
         assert isinstance(self.base.module, Module)
         self._module = self.base.module
-        platform = required(self.pool.run(self.base.program)).platform
-        self._epsilon = coarsest_epsilon(self._module.index, platform)
+        self._epsilon = coarsest_epsilon(self._module.index, self.platform)
         self.has_loop = self._module.index.has_loop
         self._may_be_shortened = self.has_loop and self._module.devices == 1
         self._beginning = functools.cache(self._new_beginning)

@@ -64,9 +64,8 @@ def improve(
     if short:
         progress(f"checking {tuning.options} on a whole call of {module.name}")
         until = max(start + plan.budget, time.monotonic()) + plan.budget / 5
-        verdict = stand_in.check(
-            module, Checker(pool, plan, trial, 2 * module.patience, until), options
-        )
+        checker = Checker(pool, plan, trial, tuning.platform, 2 * module.patience, until)
+        verdict = stand_in.check(module, checker, options)
         if verdict.doubt:
             module.message = f"with {tuning.options}, {verdict.doubt}"
             return tuning

@@ -83,7 +83,9 @@ class Triage:
             module.may_be_small = base.module.makes_at_most(2 * SMALL)
             module.is_small = module.may_be_small and base.module.makes_at_most(SMALL)
         setting = required(self.pool.run(base.wanting(Want(0))))
-        checker = Checker(self.pool, self.plan, base, 2 * module.patience, self.until)
+        checker = Checker(
+            self.pool, self.plan, base, setting.platform, 2 * module.patience, self.until
+        )
         ladder = self._ladder(module, setting, checker.has_loop)
         for offer in self._offers(module, base, ladder):
             doubt, is_chaotic = checker.check(base.under(offer.options), offer.found)
