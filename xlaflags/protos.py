@@ -14,6 +14,7 @@ from xlaflags.library import Jaxlib
 
 Message = Any
 """The classes are made at run time, so type checkers cannot know their fields."""
+MAX_MESSAGE_BYTES = 2**31 - 1
 
 
 class Protos:

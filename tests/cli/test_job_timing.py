@@ -114,6 +114,32 @@ for _ in range(3 if os.path.exists("checkpoint") else 100):
 
 
 @pytest.mark.slow
+def test_a_module_that_is_too_large_to_record_is_named_with_its_size(write):
+    source = """
+import numpy as np
+for _ in range(20):
+    jax.jit(jnp.sort)(np.ones(1 << 18, "float32")).block_until_ready()
+"""
+    job = "--", sys.executable, write("a.py", COUNTED + source)
+    done = command("tune", "--budget=5", "--stop-after=60", "--max-recording-mb=1", *job)
+    assert "jit_sort was not tried, since its inputs and results take 2.0 MiB" in done.stdout
+
+
+@pytest.mark.slow
+def test_a_module_whose_calls_are_mostly_dispatch_is_not_searched(write):
+    source = """
+import numpy as np
+step = jax.jit(lambda *xs: xs[0] + 1)
+while True:
+    step(*[np.ones(4)] * 200).block_until_ready()
+"""
+    job = "--", sys.executable, write("a.py", COUNTED + source)
+    found = validated("tune_job", command("tune", "--json", "--budget=40", *job).stdout)
+    assert found["modules"][0]["stage"] == "tried cheaply"
+    assert any("do more in each" in note for note in found["notes"])
+
+
+@pytest.mark.slow
 def test_an_interrupted_search_resumes_and_its_config_reaches_xla(write):
     # The job waits unless its settings were tuned, so that no noise can hide the gain.
     source = """

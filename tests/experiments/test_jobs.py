@@ -129,6 +129,18 @@ def test_a_config_that_takes_too_much_memory_costs_one_pair():
     assert (confirmation.fits, confirmation.pairs) == (False, 1)
 
 
+@pytest.mark.parametrize(("tuned", "left", "pairs"), [(7, 10, 3), (7, 1, 2), (12, 10, 2)])
+def test_a_third_pair_that_may_show_a_gain_can_overrun_the_budget_a_little(tuned, left, pairs):
+    noise = iter([1, 1.1, 1, 1, 1, 1])
+
+    def run(seconds, doing, timeout):
+        return ran(seconds * next(noise))
+
+    confirmation = Confirmation(SimpleNamespace(run=run, stop=Stop()), 10, tuned, 1.2)
+    confirmation.take(lambda: left, 1, MOST_PAIRS)
+    assert confirmation.pairs == pairs
+
+
 def test_equal_sides_seldom_pass_and_a_clear_gain_needs_three_pairs():
     noise = random.Random(0)
 

@@ -196,7 +196,7 @@ def test_printing_a_module_before_jax_is_imported_leaves_xla_quiet(monkeypatch):
 
 
 def test_a_stream_past_the_limit_is_refused_and_not_cut(monkeypatch):
-    monkeypatch.setattr(inputs, "MAX_BYTES", len(ADD))
+    monkeypatch.setattr(inputs, "MAX_MESSAGE_BYTES", len(ADD))
     too_long = f"{ADD}\n{ADD}".encode()
     with pytest.raises(ModuleError, match="larger than the limit"):
         load_module(gzip.compress(too_long))

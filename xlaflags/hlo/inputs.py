@@ -17,10 +17,10 @@ from xlaflags import files
 from xlaflags.errors import ModuleError
 from xlaflags.hlo import dump_folder
 from xlaflags.hlo.dump_folder import DumpedModule
+from xlaflags.protos import MAX_MESSAGE_BYTES
 lazy from xlaflags.options import values
 lazy from xlaflags.sources.config import Identified
 
-MAX_BYTES = 2**31 - 1  # The most that a protobuf message can hold.
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _MLIR = re.compile(r'^[ \t]*("builtin\.module"|module\b.*\{|"?(func|vhlo)\.func)', re.MULTILINE)
 _MLIR_MODULE = re.compile(r'^([ \t]*)(?:"builtin\.module"|module\b.*\{)', re.MULTILINE)
@@ -88,9 +88,9 @@ def in_path(path: str, pattern: str | None = None) -> Iterator[Source]:
             return
         if path == "-":
             label = "standard input"
-            data = files.read_stream(sys.stdin.buffer, label, MAX_BYTES, ModuleError)
+            data = files.read_stream(sys.stdin.buffer, label, MAX_MESSAGE_BYTES, ModuleError)
         else:
-            label, data = path, files.read_bytes(path, MAX_BYTES, ModuleError)
+            label, data = path, files.read_bytes(path, MAX_MESSAGE_BYTES, ModuleError)
         sources = in_content(data, label)
         if os.path.basename(path) == "module.mlir":  # It gets the flags recorded beside its folder.
             stem = os.path.dirname(os.path.abspath(path))
@@ -201,6 +201,6 @@ def _most_faithful(dump: DumpedModule) -> list[str]:
 def _gunzip(content: bytes, label: str) -> bytes:
     try:
         unpacked = gzip.GzipFile(fileobj=io.BytesIO(content))
-        return files.read_stream(unpacked, f"{label}, unpacked,", MAX_BYTES, ModuleError)
+        return files.read_stream(unpacked, f"{label}, unpacked,", MAX_MESSAGE_BYTES, ModuleError)
     except (EOFError, gzip.BadGzipFile, zlib.error) as problem:
         raise ModuleError(f"{label} is damaged: {problem}.") from None

@@ -9,10 +9,10 @@ lazy from google.protobuf import proto, text_format
 lazy from google.protobuf.message import DecodeError
 
 from xlaflags.errors import ModuleError
-from xlaflags.hlo.inputs import MAX_BYTES, Source
+from xlaflags.hlo.inputs import Source
 from xlaflags.hlo.module import Module, wrapped
 from xlaflags.hlo.shapes import MAX_NESTING, Shape
-from xlaflags.protos import Message, xla
+from xlaflags.protos import MAX_MESSAGE_BYTES, Message, xla
 from xlaflags.registry import installed
 lazy from xlaflags.boundary import hlo
 lazy from xlaflags.hlo import capture, literals, topology
@@ -79,7 +79,7 @@ def _from_text(text: str, source: Source) -> Module:
     if f"= {'(' * (MAX_NESTING + 2)}" in text:  # Far deeper, XLA's parser overflows its stack.
         raise ModuleError(f"tuples are nested more than {MAX_NESTING} deep.")
     shortened = _SHORTENED.findall(text) if "..." in text else ()
-    if sum(Shape.parse(shape).nbytes for shape in shortened) > MAX_BYTES:
+    if sum(Shape.parse(shape).nbytes for shape in shortened) > MAX_MESSAGE_BYTES:
         raise ModuleError(
             "its constants come to more than the 2 GiB that a module can hold. "
             "Pass the large arrays to the function as arguments, and dump it again."

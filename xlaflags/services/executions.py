@@ -19,9 +19,8 @@ from xlaflags.hlo import literals
 from xlaflags.hlo.index import Index, shape_of
 from xlaflags.hlo.shapes import Shape
 from xlaflags.options import DebugOptions
-from xlaflags.protos import Message, xla
+from xlaflags.protos import MAX_MESSAGE_BYTES, Message, xla
 
-MAX_SNAPSHOT_BYTES = 2**31 - 1
 _TOO_LARGE = "a snapshot cannot hold more than 2 GiB. Use --xla_dump_computations_to."
 _STORED_AS_THEY_ARE = ("f16", "bf16", "f32", "f64", "c64", "c128", "u8", "s8")
 _written: Counter[str] = Counter()
@@ -99,7 +98,7 @@ class Recorder:
         with _lock:  # Integers take more or less room in a file than in memory.
             _written[self._folder] += size - self._size
             self._size = max(self._size, size)
-        if size > MAX_SNAPSHOT_BYTES:
+        if size > MAX_MESSAGE_BYTES:
             self._stop(_TOO_LARGE)
         elif is_written:
             self._write(path, content)
@@ -120,7 +119,7 @@ class Recorder:
                 self._stop_at_cap(str(self._count), "xla_dump_max_executions")
             elif _written[folder] + self._size > (cap := options.xla_dump_max_executions_mb) << 20:
                 self._stop_at_cap(f"{cap} MiB", "xla_dump_max_executions_mb")
-            elif self._size > MAX_SNAPSHOT_BYTES:
+            elif self._size > MAX_MESSAGE_BYTES:
                 self._stop(_TOO_LARGE)
             else:
                 self._count += 1

@@ -11,7 +11,7 @@ lazy from google.protobuf.message import DecodeError
 from xlaflags import files
 from xlaflags.errors import ModuleError
 from xlaflags.hlo.dump_folder import DumpedModule
-from xlaflags.hlo.inputs import MAX_BYTES
+from xlaflags.protos import MAX_MESSAGE_BYTES
 lazy from xlaflags.hlo import capture
 lazy from xlaflags.options.values import quoted
 lazy from xlaflags.protos import xla
@@ -146,4 +146,4 @@ def _text(path: str) -> str:
 
 
 def _read(path: str) -> bytes:
-    return files.read_bytes(path, MAX_BYTES, ModuleError)
+    return files.read_bytes(path, MAX_MESSAGE_BYTES, ModuleError)

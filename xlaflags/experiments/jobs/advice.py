@@ -1,5 +1,6 @@
 """What is left of a job's time once flags have done what they can, and what to do about it."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,8 +8,9 @@ from xlaflags import cleanup, units
 from xlaflags.experiments.jobs.result import TunedModule
 from xlaflags.experiments.jobs.timing import Timer
 from xlaflags.profiles.profile import Op
+from xlaflags.protos import MAX_MESSAGE_BYTES
 from xlaflags.trials import Failure, Pool, Trial, Want
-from xlaflags.trials.jobs import Job, JobOutcome
+from xlaflags.trials.jobs import Job, JobOutcome, WatchedModule
 
 _CACHE_VARIABLES = {
     "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
@@ -26,6 +28,14 @@ def on_the_costliest_op(pool: Pool, trial: Trial, module: TunedModule, timeout: 
     return on_ops(module, ops)
 
 
+def on_dispatch(module: TunedModule) -> str:
+    return (
+        f"{module.name} ran for {units.seconds(module.run_seconds)}, but works for only "
+        f"{units.seconds(module.working_seconds)} of that. The rest goes into making its "
+        f"{module.calls} calls: do more in each, as with jax.lax.scan over several steps."
+    )
+
+
 def on_ops(module: TunedModule, ops: list[Op]) -> str:
     said = f"{module.name} ran for {units.seconds(module.run_seconds)}, and "
     is_searched = module.stage == "searched"
@@ -37,6 +47,19 @@ def on_ops(module: TunedModule, ops: list[Op]) -> str:
     if op.share < NOTABLE:
         step = f"No one of its {len(ops)} ops holds the time, so look for fewer and larger ones."
     return f"{said}: its costliest op is {op.name} ({op.share:.0%}){place}. {step}"
+
+
+def on_a_refused_recording(module: WatchedModule, command: Sequence[str]) -> str:
+    size = units.size(module.refused_bytes)
+    said = f"{module.name} was not tried, since its inputs and results take {size}"
+    if module.refused_bytes <= MAX_MESSAGE_BYTES:
+        return f"{said}. Make room for them with --max-recording-mb."
+    dumping = ["xlaflags", "exec", "--xla_dump_computations_to=modules", "--", *command]
+    tuning = ["xlaflags", "tune", "modules", "--module", module.name]
+    return (
+        f"{said}, and a recording holds 2 GiB. To search it on fake data:\n"
+        f"  {shlex.join(dumping)}\n  {shlex.join(tuning)}"
+    )
 
 
 def on_python(watched: JobOutcome) -> list[str]:

@@ -32,9 +32,7 @@ class Confirmation:
     def take(self, seconds_left: Callable[[], float], timeout: float, most: int) -> None:
         """Raises RunError if a run fails."""
         while self.pairs < most:
-            if self.pairs >= FEWEST_PAIRS and seconds_left() < self.seconds * (
-                1 + 1 / self.gain.value
-            ):
+            if self.pairs >= FEWEST_PAIRS and seconds_left() < self._needed_for_a_pair:
                 return
             doing, runs = f"confirming, pair {self.pairs + 1}", {}
             for side in timing.in_turn(self.pairs, 2):
@@ -84,6 +82,13 @@ class Confirmation:
     @property
     def fits(self) -> bool:
         return self.memory_ratio <= self._max_memory
+
+    @property
+    def _needed_for_a_pair(self) -> float:
+        """Two pairs show hardly any gain, so a third that may do so can overrun the budget."""
+        gain = self.gain
+        may_decide = self.pairs < USUAL_PAIRS and gain.low <= 1 < gain.value
+        return self.seconds * (1 + 1 / gain.value) * (0.25 if may_decide else 1)
 
     @property
     def _is_clear(self) -> bool:

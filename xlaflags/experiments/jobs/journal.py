@@ -11,7 +11,16 @@ from xlaflags.options import DebugOptions
 from xlaflags.registry import installed
 from xlaflags.sources.config import Runtime
 
-_FIELDS = ("speedup", "stage", "message", "is_small", "may_be_small", "is_chaotic", "memory")
+_FIELDS = (
+    "speedup",
+    "stage",
+    "message",
+    "is_small",
+    "may_be_small",
+    "is_chaotic",
+    "memory",
+    "replayed_seconds",
+)
 
 
 class Journal:

@@ -42,6 +42,8 @@ class TunedModule(Record, keys={"options": "flags"}):
     """Whether its code differs from run to run, as when a sum follows the order of a Python set."""
     compilations: int = field(default=1, repr=False)
     memory: int = field(default=0, repr=False)
+    replayed_seconds: float | None = field(default=None, repr=False)
+    """Of one call without the job's dispatch, if all its calls do the same work."""
 
     @classmethod
     def of(cls, seen: WatchedModule, job: JobOutcome) -> TunedModule:
@@ -59,6 +61,11 @@ class TunedModule(Record, keys={"options": "flags"}):
     @property
     def call_seconds(self) -> float:
         return self.run_seconds / self.calls
+
+    @property
+    def working_seconds(self) -> float:
+        """The part of its run time that flags can act on."""
+        return min(self.run_seconds, self.calls * (self.replayed_seconds or self.run_seconds))
 
     @property
     def patience(self) -> float:

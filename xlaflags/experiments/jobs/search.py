@@ -78,4 +78,4 @@ def improve(
 def _at_stake(module: TunedModule) -> float:
     """A search saves more of a run than of a compilation that has been made cheap."""
     once = module.compile_seconds / module.compilations
-    return (module.run_seconds * module.growth + once / 5) / module.speedup
+    return (module.working_seconds * module.growth + once / 5) / module.speedup

@@ -26,8 +26,8 @@ _LITTLE = 5
 _LOSS_WEIGHT = 2
 """Jobs grow longer, and compilations do not, so a slower run counts for more."""
 _NEGLIGIBLE, _LONG_RUN = 0.003, 0.1
-_LEVEL_0_SLOWDOWN, _STEPPED_SLOWDOWN = 20, 4
-"""A loop is often this much slower there, so a module that could not afford it is not even tried."""
+_USUAL_SLOWDOWN, _WORST_SLOWDOWN = 4, 20
+"""At level 0, or op by op. A module must afford the first in all calls, and the second in its trial."""
 
 _UNTILED = "xla_cpu_disable_tiled_emitter"
 """That emitter takes a tenth of a cheap compilation, even where it then declines the fusion."""
@@ -137,18 +137,17 @@ class Triage:
     def _cpu_rungs(self, module: TunedModule, small: _Rung, has_loop: bool) -> list[_Rung]:
         """The cheapest first. The last ones seldom change rounding, which a sampler needs."""
 
-        def affords(slowdown: float) -> bool:
-            return slowdown * module.growth * module.run_seconds < module.compile_seconds
-
         def rung(level: int | None, options: list[str], usually_saved: float) -> _Rung:
             return _Rung(_flags(level, options, self.given), usually_saved)
 
         is_quick = module.is_small or module.compile_seconds <= QUICK_COMPILE
         is_slow = module.compile_seconds > 3 * QUICK_COMPILE
-        may_step = is_slow and has_loop and affords(_STEPPED_SLOWDOWN)
+        may_slow = _USUAL_SLOWDOWN * module.growth * module.run_seconds < module.compile_seconds
+        may_crawl = may_slow and _WORST_SLOWDOWN * module.call_seconds < module.compile_seconds
+        may_step = is_slow and has_loop and may_slow
         rungs = [
             is_quick and small,
-            not is_quick and affords(_LEVEL_0_SLOWDOWN) and rung(0, [_UNTILED], 0.55),
+            not is_quick and may_crawl and rung(0, [_UNTILED], 0.55),
             may_step and rung(1, [_UNTILED, _ROLLED, _STEPPED], 0.4),
             module.compile_seconds > QUICK_COMPILE / 3 and rung(1, [_UNTILED, _ROLLED], 0.35),
             not is_quick and rung(1, [_UNTILED], 0.3),
@@ -163,6 +162,9 @@ class Triage:
         if module.calls == 1 and is_long:  # The job timed this very call.
             return max(found.first_run_seconds - module.run_seconds, 0)
         before, after = map(min, self.pool.costs(pair, 1 if is_long else 3))
+        if not pair[0].module.index.by_opcode.keys() & {"while", "conditional"}:
+            module.replayed_seconds = before
+            return max(after - before, 0) * module.calls
         # The recorded call may be shorter than most, as in a solver.
         return max(after - before, 0) * max(module.calls, module.run_seconds / (before + 1e-4))
 

@@ -27,6 +27,7 @@ from xlaflags.experiments.jobs.schedule import FIRST_RUN_SHARE, STEADY_SHARE, Sc
 from xlaflags.experiments.jobs.timing import Timer
 from xlaflags.experiments.jobs.triage import Triage
 from xlaflags.experiments.tune import space
+from xlaflags.protos import MAX_MESSAGE_BYTES
 from xlaflags.sources import config_file, platforms
 from xlaflags.sources.config import Runtime
 from xlaflags.trials import Place, Pool, Trial
@@ -103,14 +104,24 @@ class JobTuner:
             self.result.notes.append(
                 f"Resumed a search that had tried {units.plural(done, 'module')}."
             )
-
-        wanted = {module.fingerprint for module in search.mattering(modules, schedule)}
-        is_crowded = len(watched.reports) == 1 and not all(f in self._recordings for f in wanted)
-        if is_crowded and schedule.spare() > 3 * schedule.baseline_seconds:
-            self._recordings.take(timer, self._job, wanted)
+        self._record_what_was_crowded_out()
         platform, name = seen[0].platform, job_name(self._job.command)
         given = space.combined([self._own.flags, *self._own.conditional(), self._job.options])
         self._drafter = Drafter(self._kept, name, platform, platforms.device_name(platform), given)
+
+    def _record_what_was_crowded_out(self) -> None:
+        watched, schedule = self._watched, self._schedule
+        wanted = {module.fingerprint for module in search.mattering(self._modules, schedule)}
+        refused = [m for m in watched.modules if m.refused_bytes and m.fingerprint in wanted]
+        cap = min(self._plan.max_recording_mb << 20, MAX_MESSAGE_BYTES)
+        may_fit = len(watched.reports) == 1 and any(m.refused_bytes <= cap for m in refused)
+        if may_fit and schedule.spare() > 3 * schedule.baseline_seconds:
+            self._recordings.take(self._timer, self._job, wanted)
+        self.result.notes += [
+            advice.on_a_refused_recording(module, self._job.command)
+            for module in refused
+            if module.fingerprint not in self._recordings
+        ]
 
     def _triage(self) -> None:
         compiling = sum(module.compile_seconds for module in self._modules)
@@ -188,7 +199,9 @@ class JobTuner:
             self._schedule,
         )
         is_costly = module.run_seconds > advice.NOTABLE * schedule.baseline_seconds
-        if is_costly and module.speedup < _GOOD_GAIN and module.fingerprint in self._recordings:
+        if is_costly and module.working_seconds < module.run_seconds / 3:
+            self.result.notes.append(advice.on_dispatch(module))
+        elif is_costly and module.speedup < _GOOD_GAIN and module.fingerprint in self._recordings:
             self._progress(f"profiling {module.name}")
             seconds = max(schedule.spare(), schedule.budget / 20)
             with self._replaying(module, self._place()) as trial:

@@ -150,6 +150,8 @@ class WatchedModule:
     """Such as `f32[8,3]`, for its first few parameters."""
     recordings: list[tuple[int, str]] = field(default_factory=list)
     """The number of each recorded call in its process, from 0, and its file."""
+    refused_bytes: int = 0
+    """The size of a recording for which there was no room."""
     traced: TracedCall | None = None
     ready_at: float = 0.0
     """When it had first been compiled, as `time.time` has it."""

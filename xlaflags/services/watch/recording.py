@@ -5,7 +5,8 @@ from typing import Any
 
 from xlaflags import files
 from xlaflags.boundary.execution import Call
-from xlaflags.services.executions import MAX_SNAPSHOT_BYTES, Recorder
+from xlaflags.protos import MAX_MESSAGE_BYTES
+from xlaflags.services.executions import Recorder
 from xlaflags.services.watch import exchange
 from xlaflags.services.watch.exchange import Recording
 from xlaflags.services.watch.ledger import Ledger
@@ -36,7 +37,7 @@ class JobRecording:
         taken = self._ledger.folder / "recorded bytes"
         with contextlib.suppress(OSError), files.locked(taken):
             total = size + (int(taken.read_text()) if taken.exists() else 0)
-            if size <= MAX_SNAPSHOT_BYTES and total <= self.request.max_mb << 20:
+            if size <= MAX_MESSAGE_BYTES and total <= self.request.max_mb << 20:
                 try:
                     files.write(taken, str(total))
                     return True
@@ -65,7 +66,7 @@ class _ChosenCalls:
         if self.is_idle or not (number < request.per_module or number in request.calls):
             return call.execute()
         if not self._recording.admits(recorder.size):
-            recorder.is_idle = True
+            recorder.is_idle, self._meter.module.refused_bytes = True, recorder.size
             return call.execute()
         self._recording.announce(self._meter, path := recorder.path_of(number))
         return recorder.record(call, path)
