@@ -96,6 +96,7 @@ while True:
     job = "--", sys.executable, write("a.py", COUNTED + source)
     found = validated("tune_job", command("tune", "--json", "--budget=60", *job).stdout)
     assert found["estimate"] and found["modules"][0]["stage"] == "searched"
+    assert not any("were not searched" in note for note in found["notes"])
 
 
 @pytest.mark.slow

@@ -187,5 +187,5 @@ def test_a_quicker_start_does_not_excuse_slower_steps(steady, is_win):
 def test_the_default_budget_leaves_a_long_job_time_for_a_search(seconds, budget):
     schedule = Schedule(150)
     schedule.baseline_seconds = schedule.tuned_seconds = seconds
-    schedule.make_room()
+    schedule.make_room(was_stopped=False)
     assert round(schedule.budget) == budget and schedule.spare() > 3 * seconds

@@ -122,9 +122,10 @@ def _forecast(plan: JobPlan) -> str:
     length, stop = f"{budget:g} s", f"{plan.stop.seconds or FIRST_RUN_SHARE * budget:g} s"
     if plan.is_flexible:
         length += f", or about {RUNS_IN_A_BUDGET} runs if that is longer"
+        length += f", and {budget:g} s more if it must be stopped"
         stop += "" if plan.stop.seconds else " if it is repeating its calls by then"
     return (
-        f"This takes {length}. A first run is stopped after {stop}.\n"
+        f"This takes {length}.\nA first run is stopped after {stop}.\n"
         f"Up to {plan.max_recording_mb} MiB of its inputs are recorded in a temporary folder."
     )
 

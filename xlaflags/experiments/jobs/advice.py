@@ -38,8 +38,10 @@ def on_dispatch(module: TunedModule) -> str:
 
 def on_ops(module: TunedModule, ops: list[Op]) -> str:
     said = f"{module.name} ran for {units.seconds(module.run_seconds)}, and "
-    is_searched = module.stage == "searched"
-    said += "flags do little for it" if is_searched else "a search of its flags needs more --budget"
+    if module.candidates:
+        said += f"{units.plural(module.candidates, 'set')} of flags did little for it"
+    else:
+        said += "its flags were not searched, which a larger --budget may allow"
     if not (op := max(ops, key=lambda op: op.seconds, default=None)):
         return f"{said}. `xlaflags profile` on the job names its costliest ops."
     place = f", at {op.source}" if op.source else ""

@@ -18,7 +18,7 @@ _FIELDS = (
     "is_small",
     "may_be_small",
     "is_chaotic",
-    "memory",
+    "candidates",
     "replayed_seconds",
 )
 

@@ -42,6 +42,8 @@ class TunedModule(Record, keys={"options": "flags"}):
     """Whether its code differs from run to run, as when a sum follows the order of a Python set."""
     compilations: int = field(default=1, repr=False)
     memory: int = field(default=0, repr=False)
+    candidates: int = field(default=0, repr=False)
+    """How many its search tried."""
     replayed_seconds: float | None = field(default=None, repr=False)
     """Of one call without the job's dispatch, if all its calls do the same work."""
 
@@ -50,6 +52,7 @@ class TunedModule(Record, keys={"options": "flags"}):
         module = cls(
             seen.name, seen.fingerprint, seen.calls, seen.compile_seconds, seen.run_seconds
         )
+        module.memory = seen.memory_bytes
         module.growth = _UNSEEN_CALLS if job.was_stopped and seen.calls > 1 else 1
         module.compilations = max(seen.compilations // len(job.reports), 1)
         return module
@@ -61,6 +64,10 @@ class TunedModule(Record, keys={"options": "flags"}):
     @property
     def call_seconds(self) -> float:
         return self.run_seconds / self.calls
+
+    @property
+    def mostly_runs(self) -> bool:
+        return self.run_seconds * self.growth > self.compile_seconds / 4
 
     @property
     def working_seconds(self) -> float:

@@ -24,9 +24,10 @@ class Schedule:
         self.baseline_seconds = self.tuned_seconds = budget
         """Of one run, without the config and with it."""
 
-    def make_room(self) -> None:
-        """For a budget that the user left to us."""
+    def make_room(self, was_stopped: bool) -> None:
+        """For a budget that the user left to us. A job too long to finish repays a longer search."""
         more = max(RUNS_IN_A_BUDGET * self.baseline_seconds - self.left(), 0)
+        more += self.budget if was_stopped else 0
         self.budget, self._deadline = self.budget + more, self._deadline + more
 
     def left(self) -> float:

@@ -46,8 +46,8 @@ def improve(
 ) -> Tuning:
     """The module gets the winner's flags, if they are better than those that it has."""
     start, flagged = time.monotonic(), trial.under(module.options)
-    mostly_runs = module.run_seconds * module.growth > module.compile_seconds / 4
-    own = plan._replace(calls=(calls := module.calls * module.growth), mostly_runs=mostly_runs)
+    calls = module.calls * module.growth
+    own = plan._replace(calls=calls, mostly_runs=module.mostly_runs)
     if short := stand_in.of(module, pool, flagged):
         seconds = plan.budget - min(stand_in.seconds_to_check(module), plan.budget / 2)
         own = own._replace(calls=calls * short.times_shorter, budget=seconds, least_gain=LIKELY_WIN)

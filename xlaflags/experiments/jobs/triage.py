@@ -25,7 +25,9 @@ _LITTLE = 5
 """A loss this many times smaller than the saving is not worth a compilation of each later rung."""
 _LOSS_WEIGHT = 2
 """Jobs grow longer, and compilations do not, so a slower run counts for more."""
-_NEGLIGIBLE, _LONG_RUN = 0.003, 0.1
+_UNSEEN_LOSS = 0.03
+"""A few replays cannot show a slowdown this small, so it must not outweigh the saving."""
+_NEGLIGIBLE, _DISPATCH, _LONG_RUN = 0.003, 0.005, 0.1
 _USUAL_SLOWDOWN, _WORST_SLOWDOWN = 4, 20
 """At level 0, or op by op. A module must afford the first in all calls, and the second in its trial."""
 
@@ -87,6 +89,9 @@ class Triage:
             self.pool, self.plan, base, setting.platform, 2 * module.patience, self.until
         )
         ladder = self._ladder(module, setting, checker.has_loop)
+        is_steady = not base.module.index.by_opcode.keys() & {"while", "conditional"}
+        if is_steady and module.call_seconds < _DISPATCH and module.mostly_runs:
+            module.replayed_seconds = min(self.pool.costs([base], 3)[0])
         for offer in self._offers(module, base, ladder):
             doubt, is_chaotic = checker.check(base.under(offer.options), offer.found)
             if doubt:
@@ -110,7 +115,6 @@ class Triage:
             if isinstance(found := self.pool.run(trial, module.patience), Failure):
                 module.message = found.message
                 continue
-            module.memory = found.memory["total"]
             saved, lost = usually_saved * module.compile_seconds, 0.0
             if module.compile_seconds > QUICK_COMPILE:
                 saved = (saved + 2 * max(module.compile_seconds - found.compile_seconds, 0)) / 3
@@ -131,7 +135,13 @@ class Triage:
             rungs = self._cpu_rungs(module, small, has_loop)
         elif setting.platform == "gpu":
             rungs = _gpu_rungs(module, small)
-        distinct = {rung.options: rung for rung in rungs if rung.options}
+        # A small one is tried in any case, since the rule for all of them would take it.
+        at_risk = 0 if module.may_be_small else _UNSEEN_LOSS * module.growth * module.run_seconds
+        distinct = {
+            rung.options: rung
+            for rung in rungs
+            if rung.options and rung.usually_saved * module.compile_seconds > at_risk
+        }
         return [r for r in distinct.values() if not space.contradicts(r.options, setting.options)]
 
     def _cpu_rungs(self, module: TunedModule, small: _Rung, has_loop: bool) -> list[_Rung]:
@@ -162,8 +172,7 @@ class Triage:
         if module.calls == 1 and is_long:  # The job timed this very call.
             return max(found.first_run_seconds - module.run_seconds, 0)
         before, after = map(min, self.pool.costs(pair, 1 if is_long else 3))
-        if not pair[0].module.index.by_opcode.keys() & {"while", "conditional"}:
-            module.replayed_seconds = before
+        if module.replayed_seconds:
             return max(after - before, 0) * module.calls
         # The recorded call may be shorter than most, as in a solver.
         return max(after - before, 0) * max(module.calls, module.run_seconds / (before + 1e-4))

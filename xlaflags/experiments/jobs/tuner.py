@@ -97,7 +97,7 @@ class JobTuner:
         steady = math.inf if self._plan.stop.seconds else STEADY_SHARE * schedule.budget
         schedule.baseline_seconds = schedule.tuned_seconds = timer.pace_by(watched, steady)
         if self._plan.is_flexible:
-            schedule.make_room()
+            schedule.make_room(timer.is_estimate)
         self._modules = modules = [TunedModule.of(module, watched) for module in seen]
         self._runtime = self._journal.restore(modules)
         if done := sum(module.stage != "not tried" for module in modules):
@@ -191,6 +191,7 @@ class JobTuner:
                 self._drafter = replace(self._drafter, device=found.device)
                 if found.interrupted:
                     raise KeyboardInterrupt
+                module.candidates = len(found.trials)
             module.stage = "searched"
 
     def _name_the_costliest_op(self) -> None:
