@@ -71,10 +71,6 @@ class Confirmation:
         return timing.typical([run.wall_seconds for run in self._before]).value
 
     @property
-    def least_seconds(self) -> float:
-        return min(run.wall_seconds for run in self._before)
-
-    @property
     def memory_ratio(self) -> float:
         before, after = (median(r.peak_bytes for r in runs) for runs in (self._before, self._after))
         return after / max(before, 1)

@@ -6,13 +6,15 @@ from collections.abc import Callable, Sequence
 from statistics import fmean, stdev
 from typing import Any
 
-from xlaflags.errors import RunError
+from xlaflags.errors import Error, RunError
 from xlaflags.experiments.statistics import Estimate
 from xlaflags.trials.jobs import Cache, Job, JobOutcome, Stop
 
 _STUDENT = (12.71, 4.31, 3.19, 2.78, 2.58, 2.45, 2.37, 2.31, 2.27, 2.23)
 """Student's t for a 95% interval, from two samples on."""
 _FEWEST_PACING_CALLS = 3
+_SUSPICIOUSLY_SHORT = 0.7
+"""Of the first run's time. A later run that takes less may have found its work done."""
 
 
 class Timer:
@@ -23,6 +25,7 @@ class Timer:
         self.runs = 0
         self.is_estimate = False
         """Whether runs are stopped early."""
+        self._whole_run: tuple[Job, JobOutcome] | None = None
 
     def run(self, job: Job, doing: str, cache: Cache = "cold", **how: Any) -> JobOutcome:
         """Raises RunError if the job fails."""
@@ -37,8 +40,12 @@ class Timer:
             said = "".join(f"\n  {line}" for line in outcome.last_lines.splitlines())
             raise RunError(f"`{shlex.join(job.command)}` failed ({outcome.failure}).{said}")
         if self.stop.signature and not outcome.was_stopped:
-            raise _less_work(job, f"it ended before call {self.stop.calls} of its busiest module")
+            sign = f"it ended before call {self.stop.calls} of its busiest module"
+            raise RunError(_less_work(job, sign))
         self.is_estimate |= outcome.was_stopped
+        if self.runs == 1 and outcome.reports and not outcome.was_stopped:
+            self._whole_run = job, outcome
+        self._require_equal_work(job, outcome)
         return outcome
 
     def pace_by(self, watched: JobOutcome, steady_seconds: float = math.inf) -> float:
@@ -79,16 +86,21 @@ class Timer:
         pairs = zip(before, after, strict=True)
         return typical([seconds(old) / seconds(new) for old, new in pairs])
 
-    def require_equal_work(self, job: Job, first: JobOutcome, timeout: float) -> None:
-        """Raises RunError if the job no longer does what its `first` run, which was watched, did."""
-        again = self.run(job, "seeing whether it does the same work", watch=True, timeout=timeout)
-        then, now = (sum(module.calls for module in run.modules) for run in (first, again))
-        if now < then / 2:
-            raise _less_work(job, f"it called its modules {then} times at first, and now {now}")
+    def _require_equal_work(self, job: Job, later: JobOutcome) -> None:
+        """Once, if a run is much shorter than the first. Then no figure would mean anything."""
+        if not self._whole_run or job != self._whole_run[0]:
+            return
+        first = self._whole_run[1]
+        if later.wall_seconds < _SUSPICIOUSLY_SHORT * first.wall_seconds:
+            self._whole_run = None
+            again = self.run(job, "seeing whether it does the same work", watch=True)
+            then, now = (sum(module.calls for module in run.modules) for run in (first, again))
+            if now < then / 2:
+                raise Error(_less_work(job, f"it made {then} calls at first, and now {now}"))
 
 
-def _less_work(job: Job, sign: str) -> RunError:
-    return RunError(
+def _less_work(job: Job, sign: str) -> str:
+    return (
         f"`{shlex.join(job.command)}` does less when it is run again: {sign}. If it resumes from "
         "a checkpoint, give each run a new folder, as in: sh -c 'python train.py $(mktemp -d)'"
     )

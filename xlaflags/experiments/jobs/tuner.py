@@ -35,8 +35,6 @@ from xlaflags.trials.jobs import Job, JobOutcome
 
 MOST_RUNS = 3 + settings.MOST_RUNS + 2 * (2 * USUAL_PAIRS + 2 * MOST_PAIRS) + 2
 """To record and to check that, to choose the settings, to confirm four times, and to try JAX's cache."""
-_SUSPICIOUSLY_SHORT = 0.7
-"""Of the first run's time. A later run that takes less may have found its work done."""
 _GOOD_GAIN, _SLOW_COMPILE = 1.25, 1.0
 
 
@@ -61,7 +59,6 @@ class JobTuner:
         self._journal = Journal(job.command, str(job.options), kept, asked)
         self._modules: list[TunedModule] = []
         self._runtime: Runtime | None = None
-        self._does_equal_work = False
         self._confirmations: dict[str, Confirmation] = {}
         self._recordings = Recordings(os.path.join(folder, "recordings"), plan.max_recording_mb)
         self._own = config_file.load(self._config("kept", kept))
@@ -148,7 +145,8 @@ class JobTuner:
                 "a recording. Only the rule for all small modules may change their rounding."
             )
         saved = sum(module.seconds - module.seconds_left for module in self._modules)
-        self._schedule.tuned_seconds -= saved / len(self._watched.reports)
+        watched_seconds = self._watched.wall_seconds * len(self._watched.reports)
+        self._schedule.tuned_seconds *= max(1 - saved / watched_seconds, 0.1)
 
     def _choose_settings(self) -> None:
         if self._runtime is not None:
@@ -180,6 +178,7 @@ class JobTuner:
             if module.stage == "tried cheaply" and module.fingerprint in self._recordings
         ]
         if waiting and self._schedule.allows_confirming_twice:
+            self._pool.close()  # The job needs the devices, and the memory, that workers hold.
             self._confirm(USUAL_PAIRS)  # For a long search that is interrupted.
         spare_bytes = self._watched.peak_bytes * max(self._plan.max_memory - 1, 0) / 2
         for module, seconds in search.shares(waiting, self._schedule):
@@ -195,16 +194,13 @@ class JobTuner:
             module.stage = "searched"
 
     def _name_the_costliest_op(self) -> None:
-        module, schedule = (
-            max(self._modules, key=lambda m: m.run_seconds / m.speedup),
-            self._schedule,
-        )
-        is_costly = module.run_seconds > advice.NOTABLE * schedule.baseline_seconds
+        module = max(self._modules, key=lambda m: m.run_seconds / m.speedup)
+        is_costly = module.run_seconds > advice.NOTABLE * self._watched.wall_seconds
         if is_costly and module.working_seconds < module.run_seconds / 3:
             self.result.notes.append(advice.on_dispatch(module))
         elif is_costly and module.speedup < _GOOD_GAIN and module.fingerprint in self._recordings:
             self._progress(f"profiling {module.name}")
-            seconds = max(schedule.spare(), schedule.budget / 20)
+            seconds = max(self._schedule.spare(), self._schedule.budget / 20)
             with self._replaying(module, self._place()) as trial:
                 said = advice.on_the_costliest_op(self._pool, trial(), module, seconds)
                 self.result.notes.append(said)
@@ -229,7 +225,6 @@ class JobTuner:
             if confirmation.pairs >= USUAL_PAIRS and confirmation.fits:
                 self._judge(confirmation, text)
             raise
-        self._require_equal_work(confirmation)
         if confirmation.missed:
             for module in self._modules:
                 module.is_unsteady = module.fingerprint in confirmation.missed
@@ -245,12 +240,6 @@ class JobTuner:
         if (thrifty := settings.thrifty(runtime)) != runtime:
             self._runtime = thrifty
             self._confirm(most_pairs)
-
-    def _require_equal_work(self, confirmation: Confirmation) -> None:
-        is_short = confirmation.least_seconds < _SUSPICIOUSLY_SHORT * self._watched.wall_seconds
-        if is_short and not (self._timer.is_estimate or self._does_equal_work):
-            self._timer.require_equal_work(self._job, self._watched, self._schedule.patience)
-            self._does_equal_work = True
 
     def _to_be_matched(self, tuned: Job) -> set[str]:
         """None once some have missed."""
