@@ -105,11 +105,11 @@ def test_a_job_that_resumes_from_its_checkpoint_gets_no_claim(write, stop):
     source = """
 step = jax.jit(lambda x: x + 1)
 for _ in range(3 if os.path.exists("checkpoint") else 100):
-    step(1.0), time.sleep(0.03)
+    step(1.0), time.sleep(0.06)
     open("checkpoint", "w").close()
 """
     job = "--", sys.executable, write("a.py", COUNTED + source)
-    done = command("tune", "--budget=30", *stop, *job, status=None)
+    done = command("tune", "--budget=60", *stop, *job, status=None)
     assert "does less when it is run again" in done.stdout + done.stderr
     assert "faster" not in done.stdout and "[runtime]" not in done.stdout
 

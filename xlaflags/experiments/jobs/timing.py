@@ -13,7 +13,7 @@ from xlaflags.trials.jobs import Cache, Job, JobOutcome, Stop
 _STUDENT = (12.71, 4.31, 3.19, 2.78, 2.58, 2.45, 2.37, 2.31, 2.27, 2.23)
 """Student's t for a 95% interval, from two samples on."""
 _FEWEST_PACING_CALLS = 3
-_SUSPICIOUSLY_SHORT = 0.7
+_SUSPICIOUSLY_SHORT = 0.55
 """Of the first run's time. A later run that takes less may have found its work done."""
 
 
