@@ -11,6 +11,8 @@ import pytest
 from support import ADD, child, command, document
 
 import xlaflags
+from xlaflags.experiments.jobs import triage
+from xlaflags.experiments.jobs.result import TunedModule
 from xlaflags.sources import gpus, platforms
 
 pytestmark = [
@@ -119,3 +121,13 @@ def test_memory_and_compilation_are_profiled():
     assert {"priority-fusion", "code generation (emitters, LLVM and ptxas)"} <= {
         step.name for step in steps
     }
+
+
+def test_a_jobs_cheapest_flags_leave_its_products_to_cublas():
+    module = TunedModule("jit_layer", "", 1, 1.0, 0.0)
+    cheapest = triage._gpu_rungs(module, None)[0].options
+    usual, cheap = (
+        str(xlaflags.run(*sharded_layer(), compile_for="h100", options=options))
+        for options in ("", cheapest)
+    )
+    assert "1 triton" in usual and "1 triton" not in cheap and "cublas" in cheap.lower()
