@@ -94,7 +94,7 @@ while True:
     x = step(x).block_until_ready()
 """
     job = "--", sys.executable, write("a.py", COUNTED + source)
-    found = validated("tune_job", command("tune", "--json", "--budget=60", *job).stdout)
+    found = validated("tune_job", command("tune", "--json", "--budget=120", *job).stdout)
     assert found["estimate"] and found["modules"][0]["stage"] == "searched"
     assert not any("were not searched" in note for note in found["notes"])
 

@@ -10,6 +10,7 @@ from support import document, options_used
 
 import xlaflags
 from xlaflags.sources import platforms
+from xlaflags.trials.jobs import Job
 
 pytestmark = [
     pytest.mark.real_gpu,
@@ -103,7 +104,7 @@ def rounds(count):
 
 @jax.jit
 def once(x):
-    return rounds(20_000)(x)
+    return rounds(60_000)(x)
 
 @jax.jit
 def often(x):
@@ -122,4 +123,9 @@ def test_a_job_survives_its_profile_which_sees_into_cuda_graphs(write):
     assert {op["module"] for op in profile["ops"]} == {"jit_often"}
     assert not any("command_buffer" in op["name"] for op in profile["ops"])
     assert any(op["source"] and op["source"].endswith("job.py:7") for op in profile["ops"])
-    assert any(note.startswith("jit_once ran too little") for note in profile["notes"])
+    assert any(note.startswith("jit_once was called too seldom") for note in profile["notes"])
+
+
+def test_a_jobs_report_names_the_gpu_as_a_rule_must():
+    outcome = Job([sys.executable, "-c", "import jax; jax.jit(jax.lax.neg)(1.0)"]).run(watch=True)
+    assert {module.device_kind for module in outcome.modules} == {jax.devices()[0].device_kind}

@@ -104,7 +104,8 @@ class JobTuner:
         self._record_what_was_crowded_out()
         platform, name = seen[0].platform, job_name(self._job.command)
         given = space.combined([self._own.flags, *self._own.conditional(), self._job.options])
-        self._drafter = Drafter(self._kept, name, platform, platforms.device_name(platform), given)
+        device = platforms.device_name(seen[0].device_kind)
+        self._drafter = Drafter(self._kept, name, platform, device, given)
 
     def _record_what_was_crowded_out(self) -> None:
         watched, schedule = self._watched, self._schedule
@@ -187,7 +188,6 @@ class JobTuner:
                 found = search.improve(
                     module, self._pool, trial(), plan, spare_bytes, self._progress
                 )
-                self._drafter = replace(self._drafter, device=found.device)
                 if found.interrupted:
                     raise KeyboardInterrupt
                 module.candidates = len(found.trials)

@@ -221,7 +221,7 @@ def _untraced_on_a_gpu(module: WatchedModule, outcome: JobOutcome) -> str:
         *(f"--xla_dump_hlo_module_re={module.name}", "--", *outcome.command),
     ]
     return (
-        f"{module.name} ran too little to be traced on a GPU. For its ops: "
+        f"{module.name} was called too seldom to be traced on a GPU. For its ops: "
         f"`{shlex.join(recording)}`, then `xlaflags profile calls`."
     )
 

@@ -144,6 +144,7 @@ class WatchedModule:
     memory_bytes: int = 0
     """On each device."""
     platform: str = "cpu"
+    device_kind: str = "cpu"
     compiled_at: dict[str, int] = field(default_factory=dict)
     """How many compilations each `file:line` of the user's led to, in one process."""
     arguments: list[str] = field(default_factory=list)

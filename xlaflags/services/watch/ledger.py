@@ -99,6 +99,8 @@ class Ledger:
         if key and digest():  # For the rules that `tune` is about to write.
             fingerprint_cache.keep(key, digest())
         if Executable(executable).is_loaded:
+            for device in Executable(executable).devices[:1]:
+                meter.module.device_kind = device.device_kind
             execution.watch(executable, [meter])
             observing.count_calls(executable, meter)
         self._note_memory(meter.module, Executable(executable))
