@@ -42,6 +42,7 @@ def test_flags_that_fail_together_are_found_though_the_environment_holds_them_to
     assert set(workaround.split()) == set(env["XLA_FLAGS"].split()) - {FLAGS[3]}
 
 
+@pytest.mark.slow
 def test_status_125_passes_a_trial_over_and_a_hang_is_a_failure():
     cases = "*vector_width*) sleep 100;; *autotune_level*) exit 125;;"
     done = judged_by(cases, "--timeout=1")

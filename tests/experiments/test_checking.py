@@ -134,6 +134,7 @@ LEVEL_1 = xlaflags.parse("--xla_backend_optimization_level=1")
 LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold="
 
 
+@pytest.mark.slow
 def test_a_long_loop_is_searched_on_its_beginning_and_checked_to_its_end(pool):
     def wrong_later(step, x):
         return x / 2 + jnp.where(step > 500_000, jnp.maximum(x, HUGE), 0) / HUGE

@@ -275,6 +275,7 @@ def test_the_passes_that_changed_the_module_are_candidates(search, monkeypatch):
     assert not {"copy-insertion", "cholesky_expander"} & set(tried)
 
 
+@pytest.mark.slow
 def test_a_candidate_that_crashes_or_hangs_is_passed_over(search):
     def spins_without_algsimp(x, big):
         return jax.lax.while_loop(lambda x: divide(x) > 0.5, abs, x), chain(big)

@@ -199,6 +199,7 @@ def test_a_long_job_traces_few_of_its_runs_and_keeps_the_events_of_one():
     assert 1 <= profile["sampled_runs"] < 300
 
 
+@pytest.mark.slow
 def test_one_run_of_millions_of_ops_is_traced_in_bounded_memory():
     done = python(
         """
