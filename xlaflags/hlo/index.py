@@ -36,7 +36,7 @@ class Index:
 
     @property
     def has_loop(self) -> bool:
-        return any(op.opcode == "while" for op in self)
+        return bool(self.by_opcode.get("while"))
 
     def __iter__(self) -> Iterator[Message]:
         return iter(self.by_id.values())

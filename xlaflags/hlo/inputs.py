@@ -17,8 +17,8 @@ from xlaflags import files
 from xlaflags.errors import ModuleError
 from xlaflags.hlo import dump_folder
 from xlaflags.hlo.dump_folder import DumpedModule
-from xlaflags.protos import MAX_MESSAGE_BYTES
 lazy from xlaflags.options import values
+lazy from xlaflags.protos import MAX_MESSAGE_BYTES
 lazy from xlaflags.sources.config import Identified
 
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1f]")

@@ -11,10 +11,9 @@ lazy from google.protobuf.message import DecodeError
 from xlaflags import files
 from xlaflags.errors import ModuleError
 from xlaflags.hlo.dump_folder import DumpedModule
-from xlaflags.protos import MAX_MESSAGE_BYTES
 lazy from xlaflags.hlo import capture
 lazy from xlaflags.options.values import quoted
-lazy from xlaflags.protos import xla
+lazy from xlaflags.protos import MAX_MESSAGE_BYTES, xla
 lazy from xlaflags.views import diffs
 
 _INSTRUCTION = re.compile(rb"\n +(?:ROOT )?[%\w.-]+ = ")

@@ -98,12 +98,13 @@ class Ledger:
             meter.note_compilation(seconds, _users_line())
         if key and digest():  # For the rules that `tune` is about to write.
             fingerprint_cache.keep(key, digest())
-        if Executable(executable).is_loaded:
-            for device in Executable(executable).devices[:1]:
+        compiled = Executable(executable)
+        if compiled.is_loaded:
+            for device in compiled.devices[:1]:
                 meter.module.device_kind = device.device_kind
             execution.watch(executable, [meter])
             observing.count_calls(executable, meter)
-        self._note_memory(meter.module, Executable(executable))
+        self._note_memory(meter.module, compiled)
         return executable
 
     def _fingerprint(self, bytecode: bytes) -> str:
