@@ -129,3 +129,21 @@ def test_a_job_survives_its_profile_which_sees_into_cuda_graphs(write):
 def test_a_jobs_report_names_the_gpu_as_a_rule_must():
     outcome = Job([sys.executable, "-c", "import jax; jax.jit(jax.lax.neg)(1.0)"]).run(watch=True)
     assert {module.device_kind for module in outcome.modules} == {jax.devices()[0].device_kind}
+
+
+@pytest.mark.parametrize("preallocates", [False, True])
+def test_the_config_decides_whether_a_job_takes_its_memory_at_once(
+    write, monkeypatch, preallocates
+):
+    monkeypatch.delenv("XLA_PYTHON_CLIENT_PREALLOCATE", raising=False)
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.05")
+    config = write("job.toml", f"[runtime]\ngpu_preallocate = {str(preallocates).lower()}\n")
+    source = (
+        "import jax; held = jax.numpy.ones(8).device.memory_stats()\n"
+        "print(held['pool_bytes'] > held['bytes_limit'] / 2)"
+    )
+    assert (
+        Job([sys.executable, "-c", source], config=str(config))
+        .run()
+        .last_lines.endswith(str(preallocates))
+    )
