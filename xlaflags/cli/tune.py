@@ -30,7 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--budget",
         type=given.positive(float),
         metavar="SECONDS",
-        help="for each module (default: 60), or for a whole job (default: 150, or 10 runs if more)",
+        help="for each module (default: 60), or for a whole job (default: 150, or 10 runs if more, "
+        "and another 150 if it must be stopped)",
     )
     add("-o", "--output", metavar="FILE.toml", help="add or update a rule in this config file")
     add(

@@ -28,6 +28,8 @@ __all__ = ["Job", "JobOutcome", "Recording", "Stop", "WatchedModule"]
 type Cache = Literal["as it is", "cold", "off"]
 """JAX's persistent cache. A cold one is empty, if the job turns one on at all."""
 
+STEADY_PER_START = 0.5
+"""A job shows its pace once it has repeated its calls for this share of the time before them."""
 _POLL_SECONDS = 0.05
 _SETTLED_SECONDS = 5.0
 _LEFT_RUNNING = (
@@ -220,7 +222,7 @@ def _has_settled(group: ProcessGroup, folder: Path) -> bool:
     """Whether it has called old modules, and compiled no new one, for a good part of its time."""
     modules = exchange.added_up(Report.read_all(folder))
     compiled_at = max((module.ready_at for module in modules), default=group.started_at)
-    enough = max(_SETTLED_SECONDS, (compiled_at - group.started_at) / 2)
+    enough = max(_SETTLED_SECONDS, STEADY_PER_START * (compiled_at - group.started_at))
     return any(m.calls > 2 and m.last_called_at - compiled_at > enough for m in modules)
 
 

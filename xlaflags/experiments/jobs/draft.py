@@ -1,21 +1,46 @@
 """Turns the choices for a job's modules into the text of a config file."""
 
 import functools
+import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from xlaflags import files
 from xlaflags.experiments import rules
 from xlaflags.experiments.jobs import triage
 from xlaflags.experiments.jobs.result import TunedModule
 from xlaflags.experiments.tune import space
 from xlaflags.options import DebugOptions
 from xlaflags.registry import installed
+from xlaflags.sources import config_file
 from xlaflags.sources.config import Runtime
 from xlaflags.sources.text import parse
+from xlaflags.trials.jobs import Job
 
 _FINGERPRINT_SECONDS = 0.001
 """What a rule with a fingerprint costs the job, for each module of that name."""
+
+
+class Drafts:
+    """Drafts lie in a temporary folder, for runs of the job to read. Each begins as `kept`."""
+
+    def __init__(self, baseline: Job, kept: str, folder: str) -> None:
+        self.baseline, self.kept, self._folder = baseline, kept, folder
+        self.own = config_file.load(self._saved(kept))
+        """The user's part of each."""
+
+    def job_under(self, text: str) -> Job:
+        config_file.load(path := self._saved(text))  # So that no run pays for checking it.
+        return replace(self.baseline, config=path)
+
+    def fingerprints_in(self, text: str) -> set[str]:
+        added = config_file.load(self._saved(text)).rules[len(self.own.rules) :]
+        return {rule.fingerprint for rule in added if rule.fingerprint}
+
+    def _saved(self, text: str) -> str:
+        files.write(path := os.path.join(self._folder, f"draft-{hash(text):x}.toml"), text)
+        return path
 
 
 @dataclass(frozen=True)

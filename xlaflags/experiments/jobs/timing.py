@@ -8,7 +8,7 @@ from typing import Any
 
 from xlaflags.errors import Error, RunError
 from xlaflags.experiments.statistics import Estimate
-from xlaflags.trials.jobs import Cache, Job, JobOutcome, Stop
+from xlaflags.trials.jobs import STEADY_PER_START, Cache, Job, JobOutcome, Stop
 
 _STUDENT = (12.71, 4.31, 3.19, 2.78, 2.58, 2.45, 2.37, 2.31, 2.27, 2.23)
 """Student's t for a 95% interval, from two samples on."""
@@ -70,7 +70,7 @@ class Timer:
                 "--stop-after), or give a command that does less."
             )
         before, seen = pacer.ready_at - watched.started_at, pacer.calls / len(watched.reports)
-        share = min(max(steady_seconds, before / 2) / max(seconds - before, 1e-3), 1)
+        share = min(max(steady_seconds, STEADY_PER_START * before) / max(seconds - before, 1e-3), 1)
         calls = max(int(share * seen), _FEWEST_PACING_CALLS)
         self.stop = Stop(calls=calls, signature=pacer.signature)
         return before + (seconds - before) * calls / seen

@@ -1,24 +1,21 @@
 """Makes a job faster: record it, compile each module no better than it needs, search, confirm."""
 
 import contextlib
-import copy
-import functools
 import math
 import os
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from xlaflags import files, units
+from xlaflags import units
 from xlaflags.errors import Error, RunError
 from xlaflags.experiments.jobs import advice, search, settings
+from xlaflags.experiments.jobs.claims import Claims
 from xlaflags.experiments.jobs.confirmation import (
     MOST_PAIRS,
     USUAL_PAIRS,
-    Confirmation,
-    missed_in,
 )
-from xlaflags.experiments.jobs.draft import Drafter
+from xlaflags.experiments.jobs.draft import Drafter, Drafts
 from xlaflags.experiments.jobs.journal import Journal
 from xlaflags.experiments.jobs.plan import JobPlan, job_name
 from xlaflags.experiments.jobs.recordings import Recordings
@@ -28,7 +25,7 @@ from xlaflags.experiments.jobs.timing import Timer
 from xlaflags.experiments.jobs.triage import Triage
 from xlaflags.experiments.tune import space
 from xlaflags.protos import MAX_MESSAGE_BYTES
-from xlaflags.sources import config_file, platforms
+from xlaflags.sources import platforms
 from xlaflags.sources.config import Runtime
 from xlaflags.trials import Place, Pool, Trial
 from xlaflags.trials.jobs import Job, JobOutcome
@@ -47,7 +44,7 @@ class JobTuner:
     def __init__(
         self, job: Job, plan: JobPlan, kept: str, folder: str, progress: Callable[[str], None]
     ) -> None:
-        self._job, self._plan, self._kept, self._folder = job, plan, kept, folder
+        self._job, self._plan, self._drafts = job, plan, Drafts(job, kept, folder)
         self._schedule = Schedule(plan.search.budget)
         self._show = progress
         latest = plan.search.budget if plan.is_flexible else None
@@ -59,9 +56,7 @@ class JobTuner:
         self._journal = Journal(job.command, str(job.options), kept, asked)
         self._modules: list[TunedModule] = []
         self._runtime: Runtime | None = None
-        self._confirmations: dict[str, Confirmation] = {}
         self._recordings = Recordings(os.path.join(folder, "recordings"), plan.max_recording_mb)
-        self._own = config_file.load(self._config("kept", kept))
         self.result = JobTuning(list(job.command))
 
     def run(self) -> JobTuning:
@@ -73,9 +68,9 @@ class JobTuner:
                 self._choose_settings()
                 self._search()
                 self._name_the_costliest_op()
-            self._confirm(MOST_PAIRS)
+            self._runtime = self._claims.confirm(self._runtime or Runtime())
             result.notes += advice.on_python(self._watched)
-            self._try_the_cache()
+            self._claims.try_the_cache()
             self._journal.close()
         except KeyboardInterrupt:
             result.interrupted = True
@@ -103,9 +98,12 @@ class JobTuner:
             )
         self._record_what_was_crowded_out()
         platform, name = seen[0].platform, job_name(self._job.command)
-        given = space.combined([self._own.flags, *self._own.conditional(), self._job.options])
+        own = self._drafts.own
+        given = space.combined([own.flags, *own.conditional(), self._job.options])
         device = platforms.device_name(seen[0].device_kind)
-        self._drafter = Drafter(self._kept, name, platform, device, given)
+        self._drafter = Drafter(self._drafts.kept, name, platform, device, given)
+        parts = self._drafter, self._drafts, timer, schedule
+        self._claims = Claims(self.result, watched, modules, *parts, self._plan.max_memory)
 
     def _record_what_was_crowded_out(self) -> None:
         watched, schedule = self._watched, self._schedule
@@ -162,12 +160,13 @@ class JobTuner:
                 return None
             with contextlib.suppress(RunError):
                 doing = f"trying the settings {runtime.given}"
-                outcome = self._timer.run(self._tuned(runtime), doing, timeout=schedule.patience)
+                job = self._drafts.job_under(self._drafter.text(self._modules, runtime))
+                outcome = self._timer.run(job, doing, timeout=schedule.patience)
                 schedule.tuned_seconds = min(schedule.tuned_seconds, outcome.wall_seconds)
                 return outcome
             return None
 
-        fixed, platform = self._own.runtime, self._drafter.platform
+        fixed, platform = self._drafts.own.runtime, self._drafter.platform
         self._runtime = settings.search(
             run, self._modules, fixed, self._watched, self._plan.max_memory, platform
         )
@@ -180,7 +179,8 @@ class JobTuner:
         ]
         if waiting and self._schedule.allows_confirming_twice:
             self._pool.close()  # The job needs the devices, and the memory, that workers hold.
-            self._confirm(USUAL_PAIRS)  # For a long search that is interrupted.
+            # For a long search that is interrupted.
+            self._runtime = self._claims.confirm(self._runtime or Runtime(), is_early=True)
         spare_bytes = self._watched.peak_bytes * max(self._plan.max_memory - 1, 0) / 2
         for module, seconds in search.shares(waiting, self._schedule):
             plan = self._plan.search._replace(budget=seconds)
@@ -205,86 +205,6 @@ class JobTuner:
                 said = advice.on_the_costliest_op(self._pool, trial(), module, seconds)
                 self.result.notes.append(said)
 
-    def _confirm(self, most_pairs: int) -> None:
-        result, runtime = self.result, self._runtime or Runtime()
-        if (text := self._drafter.text(self._modules, runtime)) in (self._kept, result.config):
-            return
-        tuned = self._tuned(runtime)
-        wanted, max_memory = self._to_be_matched(tuned), self._plan.max_memory
-        misses = functools.partial(missed_in, fingerprints=wanted, recorded=self._watched)
-        # To begin again with the same config would give it one more chance to pass by luck.
-        confirmation = self._confirmations.setdefault(
-            text, Confirmation(self._timer, self._job, tuned, max_memory, misses)
-        )
-        try:
-            confirmation.take(self._schedule.left, self._schedule.patience, most_pairs)
-        except RunError as failure:
-            result.notes.append(f"A config was not confirmed, since {failure}")
-            return
-        except KeyboardInterrupt:
-            if confirmation.pairs >= USUAL_PAIRS and confirmation.fits:
-                self._judge(confirmation, text)
-            raise
-        if confirmation.missed:
-            for module in self._modules:
-                module.is_unsteady = module.fingerprint in confirmation.missed
-            self._confirm(most_pairs)
-            return
-        if confirmation.fits:
-            if confirmation.is_win or most_pairs == MOST_PAIRS:  # Else a later one has the word.
-                self._judge(confirmation, text)
-            return
-        result.notes.append(
-            f"A config took {confirmation.memory_ratio:.2f}x the memory. --max-memory allows that."
-        )
-        if (thrifty := settings.thrifty(runtime)) != runtime:
-            self._runtime = thrifty
-            self._confirm(most_pairs)
-
-    def _to_be_matched(self, tuned: Job) -> set[str]:
-        """None once some have missed."""
-        if any(module.is_unsteady for module in self._modules):
-            return set()
-        drafted = config_file.load(str(tuned.config)).rules[len(self._own.rules) :]
-        return {rule.fingerprint for rule in drafted if rule.fingerprint}
-
-    def _judge(self, confirmed: Confirmation, text: str) -> None:
-        result, gain, memory = self.result, confirmed.gain, confirmed.memory_ratio
-        self._schedule.baseline_seconds, self._schedule.tuned_seconds = (
-            confirmed.seconds,
-            confirmed.seconds / gain.value,
-        )
-        result.baseline_seconds = result.baseline_seconds or confirmed.seconds
-        if not confirmed.is_win:
-            more = " A larger --budget gives more pairs." if gain.value > 1.05 else ""
-            said = f"which shows no gain.{more}"
-            if gain.low > 1:
-                said = f"but {confirmed.steady_gain} after the start, so a long run would lose."
-            result.notes.append(f"A config measured {gain} in {confirmed.pairs} pairs, {said}")
-        elif gain.value > result.speedup:
-            result.gain, result.pairs, result.config = gain, confirmed.pairs, text
-            result.baseline_seconds, result.memory_ratio = confirmed.seconds, memory
-            result.runtime, result.steady_gain = self._runtime or Runtime(), confirmed.steady_gain
-            result.modules = [copy.copy(module) for module in self._modules]
-
-    def _try_the_cache(self) -> None:
-        result = self.result
-        seconds = (result.baseline_seconds or self._schedule.baseline_seconds) / result.speedup
-        compiling = sum(m.compile_seconds for m in self._modules) / len(self._watched.reports)
-        if (share := min(compiling / self._watched.wall_seconds, 0.8)) < advice.NOTABLE:
-            return
-        if self._schedule.left() < 2 * seconds:
-            gain = f"up to about {1 / (1 - share):.1f}x faster than without it (not measured)"
-            result.notes.append(advice.on_the_cache(gain))
-            return
-        job = replace(self._job, config=self._config("best", result.config or self._kept))
-        with contextlib.suppress(RunError):
-            warm = advice.seconds_with_a_warm_cache(self._timer, job, self._schedule.patience)
-            result.cache_speedup = seconds / warm
-            if result.cache_speedup > 1.1:
-                gain = f"another {result.cache_speedup:.1f}x faster (one run)"
-                result.notes.append(advice.on_the_cache(gain))
-
     @contextlib.contextmanager
     def _replaying(self, module: TunedModule, place: Place) -> Iterator[Callable[[], Trial]]:
         """A module that cannot be loaded or replayed does not stop the rest."""
@@ -296,17 +216,7 @@ class JobTuner:
     def _place(self) -> Place:
         """Under the job's settings, since a flag's gain depends on the allocator."""
         text = self._drafter.text([], self._runtime or Runtime())
-        config = self._config(f"replay-{hash(text)}", text)
-        return Place(self._drafter.platform, self._job.options, config)
-
-    def _tuned(self, runtime: Runtime) -> Job:
-        text = self._drafter.text(self._modules, runtime)
-        return replace(self._job, config=self._config("draft", text))
-
-    def _config(self, name: str, text: str) -> str:
-        files.write(path := os.path.join(self._folder, f"{name}.toml"), text)
-        config_file.load(path)  # So that no run pays for checking it.
-        return path
+        return Place(self._drafter.platform, self._job.options, self._drafts.job_under(text).config)
 
     def _progress(self, doing: str) -> None:
         self._show(f"{max(self._schedule.left(), 0):.0f} s left; {doing}")
