@@ -111,3 +111,14 @@ def test_recompiling_is_put_down_to_what_changed(signatures, cause):
     (found,) = recompiles.find(modules)
     assert cause in found.cause and found.compilations == len(signatures)
     assert recompiles.find(modules[:2]) == []
+
+
+@pytest.mark.parametrize(("names", "cure"), [("a", "pad to a few"), ("abcd", "under one jax.jit")])
+def test_a_line_that_runs_op_by_op_is_told_to_jit_and_not_to_pad(names, cure):
+    modules = [
+        WatchedModule(name, str(n), compiled_at={"a.py:1": 1}, arguments=[f"f32[{n}]"])
+        for name in names
+        for n in range(3)
+    ]
+    assert all(cure in found.cure for found in recompiles.find(modules))
+    assert len(recompiles.find(modules)) == len(names)

@@ -1,6 +1,6 @@
 """Finds what a job compiled again and again, and tells why."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,6 +9,9 @@ from xlaflags.trials.jobs import WatchedModule
 
 _OFTEN = 3
 _EXAMPLES = 3
+_MANY_NAMES = 4
+"""A line that compiles so many different functions runs op by op, as a model's `init` does."""
+_JIT_IT = "it runs op by op, so put it under one jax.jit, and pad its inputs if their shapes vary"
 
 
 class Recompilation(NamedTuple):
@@ -30,15 +33,16 @@ def find(modules: Iterable[WatchedModule]) -> list[Recompilation]:
             seconds = module.compile_seconds * count / max(module.compilations, count)
             here = replace(module, compilations=count, compile_seconds=seconds)
             groups[module.name, line or None].append(here)
-    found = [
-        Recompilation(*key, count, sum(module.compile_seconds for module in group), *_why(group))
-        for key, group in groups.items()
-        if (count := sum(module.compilations for module in group)) >= _OFTEN
-    ]
+    names_at, found = Counter(line for _, line in groups), []
+    for (name, line), group in groups.items():
+        if (count := sum(module.compilations for module in group)) >= _OFTEN:
+            why = _why(group, is_eager=bool(line) and names_at[line] >= _MANY_NAMES)
+            seconds = sum(module.compile_seconds for module in group)
+            found.append(Recompilation(name, line, count, seconds, *why))
     return sorted(found, key=lambda entry: -entry.compile_seconds)
 
 
-def _why(group: list[WatchedModule]) -> tuple[str, str]:
+def _why(group: list[WatchedModule], is_eager: bool) -> tuple[str, str]:
     signatures = list(dict.fromkeys(tuple(module.arguments) for module in group))
     # Several causes may act at once. This is the one behind the most compilations.
     repeats = sum(module.compilations for module in group) - len(group)
@@ -62,7 +66,7 @@ def _why(group: list[WatchedModule]) -> tuple[str, str]:
     position = max(range(len(columns)), key=lambda position: len(columns[position]))
     return (
         f"its array {position} changes: {_some(columns[position])}",
-        "pad to a few fixed shapes, of one type",
+        _JIT_IT if is_eager else "pad to a few fixed shapes, of one type",
     )
 
 
