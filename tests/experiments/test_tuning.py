@@ -244,6 +244,23 @@ def test_the_budget_keeps_time_back_for_the_confirmation(monkeypatch):
     assert not budget.batch(2, kept_back=0)
 
 
+def test_a_search_without_a_leader_goes_on_and_a_late_one_is_confirmed_once(monkeypatch):
+    now = 2.0
+    monkeypatch.setattr("xlaflags.experiments.tune.budget.time.monotonic", lambda: now)
+    memory = {"total": 1 << 20, "arguments": 4}
+    base = SimpleNamespace(
+        compile_seconds=0.5, first_run_seconds=0.1, memory=memory, platform="cpu"
+    )
+    early, late = Budget(Plan(30), 0.0, base), Budget(Plan(30), 0.0, base)
+    early.expect(0.5)
+    now = 21.5
+    assert late.batch(1, kept_back=0) and not early.batch(1, kept_back=0)
+    assert not early.confirms_only_apart
+    now = 25.0
+    late.expect(0.5)
+    assert late.confirms_only_apart
+
+
 def test_ctrl_c_keeps_the_best_confirmed_result(search):
     def interrupt(doing):
         if "best 1.00x" not in doing:

@@ -30,15 +30,19 @@ class Budget:
         self.confirms_apart = is_sensitive and self.allows_a_restart
         """Whether each side is also timed in a process of its own."""
         is_slow = plan.objective == "run" and self._compile > max(plan.budget / 30, 1)
-        self.confirms_only_apart = is_slow and base.platform == "cpu"
-        """Then the two are built side by side, and no more."""
+        self._is_slow_on_cpu, self._has_a_leader = is_slow and base.platform == "cpu", False
         self.overtime = plan.budget / 6
         """What more rounds may take, where the final ones leave a doubt."""
         self.interim_rounds = min(self._rounds_in(plan.budget / 200), 2 * MIN_SAMPLES)
 
     def expect(self, leader_compiles_in: float) -> None:
         """Later candidates go on top of the leader, so they take about as long to compile."""
-        self._compile = leader_compiles_in
+        self._compile, self._has_a_leader = leader_compiles_in, True
+
+    @property
+    def confirms_only_apart(self) -> bool:
+        """Then the two are built side by side, and no more. So it is for a leader that came late."""
+        return self._is_slow_on_cpu or (self.confirms_apart and not self.allows(-self._once / 2))
 
     @property
     def round(self) -> float:
@@ -96,13 +100,21 @@ class Budget:
     def _confirming(self) -> float:
         if self._plan.calls is not None or self._plan.objective == "memory":
             return 0
-        starting = self._new_worker if self.allows_a_restart else 0
         if self._plan.objective == "compile":
-            return starting + self.final_rounds * self._two_builds + 2 * SIDE_ROUNDS * self._run
-        if self.confirms_only_apart:
+            building = self.final_rounds * self._two_builds
+            return self._restart + building + 2 * SIDE_ROUNDS * self._run
+        if self._is_slow_on_cpu:
             return self._new_worker + self._two_builds * 0.7 + self.final_rounds * self.round
-        once = starting + self._two_builds + self._run + self.final_rounds * self.round
-        return 2 * once if self.confirms_apart else once
+        return 2 * self._once if self.confirms_apart and self._has_a_leader else self._once
+
+    @property
+    def _once(self) -> float:
+        """Seconds for one confirmation of a run time."""
+        return self._restart + self._two_builds + self._run + self.final_rounds * self.round
+
+    @property
+    def _restart(self) -> float:
+        return self._new_worker if self.allows_a_restart else 0
 
     def _rounds_in(self, seconds: float) -> int:
         return min(max(int(seconds / self.round), MIN_SAMPLES), _MOST_ROUNDS)

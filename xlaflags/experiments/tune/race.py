@@ -17,8 +17,8 @@ LIKELY_WIN = 1.1
 _QUICK_HEATS = ((3, 0.98), (5, 1.01), (8, 1.02))
 _SLOW_HEATS = ((1, 0.5), (1, 0.95), (1, 1.01), (3, 1.02))
 _LONG_HEATS = ((1, 1.03), (2, 1.03))
-_ROUGHNESS = 1.08
-"""How far a compile time that was taken once may be off."""
+_ROUGHNESS = 0.08
+"""By what share a compile time that was taken once may be off."""
 _numbers = itertools.count(1)
 
 
@@ -56,7 +56,10 @@ class Race:
         """A narrow win must be repeated by new builds in one worker: it may be either's luck."""
         gain, budget = self._heats(pair), self._budget
         if self._plan.counts_compiling and self._compile_slowly(pair):
-            return gain._replace(low=gain.low / _ROUGHNESS)
+            compiling = self.compile_seconds(pair[0])
+            running = (self._plan.calls or 0) * self.build_of(pair[0]).first_run_seconds
+            doubt = _ROUGHNESS * compiling / (compiling + running)
+            return gain._replace(low=gain.low / (1 + doubt))
         is_narrow = self._plan.objective == "run" and WORTHWHILE <= gain.value < CLEAR_WIN
         if is_narrow and budget.allows(budget.for_candidates(2)):
             return min(gain, self._heats(rebuilt(pair)))
