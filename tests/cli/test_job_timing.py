@@ -115,15 +115,16 @@ for _ in range(3 if os.path.exists("checkpoint") else 100):
 
 
 @pytest.mark.slow
-def test_a_module_that_is_too_large_to_record_is_named_with_its_size(write):
+def test_a_module_with_no_room_even_for_samples_is_named_with_its_size(write):
     source = """
 import numpy as np
-for _ in range(20):
-    jax.jit(jnp.sort)(np.ones(1 << 18, "float32")).block_until_ready()
+sort_all = jax.jit(lambda *xs: list(map(jnp.sort, xs)))
+for _ in range(10):
+    jax.block_until_ready(sort_all(*[np.ones(1 << 16, "float32")] * 8))
 """
     job = "--", sys.executable, write("a.py", COUNTED + source)
     done = command("tune", "--budget=5", "--stop-after=60", "--max-recording-mb=1", *job)
-    assert "jit_sort was not tried, since its inputs and results take 2.0 MiB" in done.stdout
+    assert "was not tried: its inputs and results take 4.0 MiB" in done.stdout
 
 
 @pytest.mark.slow

@@ -133,3 +133,13 @@ def test_a_compiled_function_is_recorded_when_another_calls_it_while_being_trace
         compiled = jax.jit(jnp.negative).lower(np.float32(1)).compile()
         result = jax.jit(lambda y: y + compiled(np.float32(1)))(np.float32(3))
     assert (result, len(snapshots())) == (2, 2)
+
+
+def test_the_executions_of_one_module_share_a_compilation():
+    step = jax.jit(lambda x: x * 2)
+    with recording():
+        for value in range(3):
+            step(np.float32(value))
+    replayed = document("run", "executions", "--xla_dump_computations_to=compiled")["modules"]
+    assert [[check["verdict"] for check in m["checks"]] for m in replayed] == [["match"]] * 3
+    assert len(list(Path("compiled").iterdir())) == 1

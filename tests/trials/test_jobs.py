@@ -94,6 +94,7 @@ def test_recordings_are_narrowed_by_fingerprint_by_name_and_by_the_cap():
         return {module.name: len(module.recordings) for module in outcome.modules}
 
     assert recorded(script(source), max_mb=1) == {"jit_small": 4, "jit_large": 2}
+    assert recorded(script(source), max_mb=1, abridges=True) == {"jit_small": 4, "jit_large": 3}
     wanted = (named(script(source).run(watch=True), "jit_small").fingerprint,)
     assert recorded(script(source), fingerprints=wanted) == {"jit_small": 4, "jit_large": 0}
     by_name = script(source, options=xlaflags.parse("--xla_dump_hlo_module_re=large", origin="x"))

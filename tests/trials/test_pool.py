@@ -83,3 +83,11 @@ def test_only_real_work_takes_a_tpu_from_another_worker(add):
         assert pool.call(first, os.getpid) == owner
         pool.call(second, os.getpid)
         assert pool.call(first, os.getpid) != owner
+
+
+def test_a_build_that_is_known_is_not_executed(pool, add):
+    first = pool.run(add.wanting(Want.CODE | Want.OUTPUTS))
+    known = frozenset([(first.code, first.memory["total"])])
+    again = dataclasses.replace(add, wants=Want.CODE | Want.OUTPUTS, known_builds=known)
+    assert first.outputs and not pool.run(again.under(parse("--xla_gpu_autotune_level=1"))).outputs
+    assert pool.run(again.under(parse("--xla_backend_optimization_level=0"))).outputs

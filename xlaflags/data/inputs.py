@@ -22,3 +22,5 @@ class Inputs(Resident):
     seed: int = 0
     ranges: Ranges = frozendict()
     generator_options: DebugOptions = field(default_factory=DebugOptions)
+    are_samples: bool = False
+    """Whether `arrays` holds only a sample of each large one. So do the outputs then."""

@@ -66,6 +66,12 @@ class Module(Resident):
         """Less these of its recorded flags, which are on trial."""
         return replace(self, recorded_options=self.recorded_options.without(*names))
 
+    def compiles_like(self, other: Module) -> bool:
+        """As the recorded executions of one module do."""
+        apart = {"source", "recorded_arguments", "recorded_outputs"}
+        names = self.__dataclass_fields__.keys() - apart
+        return all(getattr(self, name) == getattr(other, name) for name in names)
+
     def refuse_unknown_constants(self, purpose: str) -> None:
         if self.unknown_constants:
             raise ModuleError(

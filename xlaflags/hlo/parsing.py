@@ -129,6 +129,7 @@ def _from_proto(source: Source) -> Module:
         container.CopyFrom(whole)
     recorded = capture.detach(container.hlo_module, source.label) or _recorded_beside(source)
     container.hlo_module.ParseFromString(hlo.reload(container.hlo_module.SerializeToString()))
+    container.hlo_module.id = _module_in(message).id  # XLA counts up, so equal files would differ.
     from_compiler = kind == "HloSnapshot" or container.HasField("buffer_assignment")
     module = _module(
         container.SerializeToString(), source, recorded.replicas, recorded.partitions, from_compiler

@@ -11,7 +11,7 @@ import jax
 
 from xlaflags import floats
 from xlaflags.boundary import hlo, runtime
-from xlaflags.data import arrays, fake, generator, npz
+from xlaflags.data import arrays, fake, generator, npz, variations
 from xlaflags.data.inputs import Inputs
 from xlaflags.errors import ModuleError
 from xlaflags.hlo import loading, parsing
@@ -48,6 +48,10 @@ class Subject(ABC):
     parameter_shapes: Sequence[Shape] = ()
     output_shapes: Sequence[Shape] = ()
 
+    @property
+    @abstractmethod
+    def index(self) -> Index: ...
+
     @abstractmethod
     def compile(self, recorded: bool = True, rewrite: Rewrite | None = None) -> Program:
         """Under the flags in effect and, beneath them, any that a dump recorded."""
@@ -59,6 +63,21 @@ class Subject(ABC):
     @abstractmethod
     def as_module(self) -> ModuleSubject:
         """Raises ModuleError if no module gives the same outputs."""
+
+    def varied(
+        self, program: Any, arguments: list[Any], changes: Sequence[tuple[str, int]]
+    ) -> list[Any]:
+        """Its `arguments` after each kind of variation in turn, with that one's seed."""
+        for kind, seed in changes:
+            if kind == "other":
+                arguments = self.as_module().other_arguments(program)
+            else:
+                variation = variations.named(kind, self.index.has_loop)
+                arguments = arrays.varied(arguments, variation, seed)
+        return arguments
+
+    def on_host(self, array: Any) -> floats.Array:
+        return arrays.on_host(array)
 
     def compile_trivial(self, options: DebugOptions | None = None) -> None:
         """A module of one op, for the same devices."""
@@ -85,6 +104,10 @@ class ModuleSubject(Subject):
         self._arrays = [] if given is None else arrays.matched(given, own)
         if self._shards or any(array is not None for array in self._arrays):
             module.refuse_unknown_constants("outputs for real inputs")
+
+    @property
+    def index(self) -> Index:
+        return self.replay.module.index
 
     def compile(self, recorded: bool = True, rewrite: Rewrite | None = None) -> Program:
         return self.replay.compile(recorded, rewrite)

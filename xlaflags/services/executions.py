@@ -15,7 +15,7 @@ from xlaflags import files
 from xlaflags.boundary import hlo
 from xlaflags.boundary.execution import Call, plain, viewed
 from xlaflags.errors import FlagWarning, warn
-from xlaflags.hlo import literals
+from xlaflags.hlo import abridging, literals
 from xlaflags.hlo.index import Index, shape_of
 from xlaflags.hlo.shapes import Shape
 from xlaflags.options import DebugOptions
@@ -71,21 +71,28 @@ class Recorder:
         """About how many bytes an execution takes on disk."""
         return int(self._size)
 
-    def path_of(self, number: int) -> str:
-        return own_path(self._folder, f"{self._stem}.execution_{number:04}.snapshot.pb")
+    @property
+    def abridged_size(self) -> int:
+        shapes = map(abridging.shape_of_a_sample, self._parameters)
+        return int(self._module.ByteSize()) + sum(shape.nbytes for shape in shapes)
+
+    def path_of(self, number: int, kind: str = "snapshot") -> str:
+        return own_path(self._folder, f"{self._stem}.execution_{number:04}.{kind}.pb")
+
+    def record_abridged(self, call: Call, path: str) -> list[Any]:
+        """With a sample of each large argument, and no result."""
+        if self._can_read(arguments := call.arguments()):
+            shapes = list(map(abridging.shape_of_a_sample, self._parameters))
+            with jax.ensure_compile_time_eval():
+                samples = [abridging.sample(viewed(plain(value))) for value in arguments]
+            self._write(path, [self._head(), *_literals("arguments", shapes, samples)])
+        return call.execute()
 
     def record(self, call: Call, path: str) -> list[Any]:
-        arguments = call.arguments()
-        if not all(array.is_fully_addressable for array in arguments):
-            self._stop("its arrays are spread over several hosts. Use --xla_dump_computations_to.")
+        if not self._can_read(arguments := call.arguments()):
             return call.execute()
-        snapshot = xla.HloSnapshot(execution_platform=jax.default_backend())
-        snapshot.hlo.hlo_module.CopyFrom(self._module)
         # Before the execution, which may overwrite donated arguments.
-        content = [
-            snapshot.SerializeToString(),
-            *_literals("arguments", self._parameters, arguments),
-        ]
+        content = [self._head(), *_literals("arguments", self._parameters, arguments)]
         # Written without a result first, since an execution that fails is the one most wanted.
         is_written = self._write(path, content)
         outputs = call.execute()
@@ -103,6 +110,16 @@ class Recorder:
         elif is_written:
             self._write(path, content)
         return outputs
+
+    def _can_read(self, arguments: Sequence[Any]) -> bool:
+        if not (are_here := all(array.is_fully_addressable for array in arguments)):
+            self._stop("its arrays are spread over several hosts. Use --xla_dump_computations_to.")
+        return are_here
+
+    def _head(self) -> bytes:
+        snapshot = xla.HloSnapshot(execution_platform=jax.default_backend())
+        snapshot.hlo.hlo_module.CopyFrom(self._module)
+        return bytes(snapshot.SerializeToString())
 
     def _write(self, path: str, content: list[bytes]) -> bool:
         try:

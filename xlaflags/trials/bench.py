@@ -5,6 +5,7 @@ import hashlib
 import re
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 lazy from statistics import median
 
@@ -26,12 +27,13 @@ lazy from xlaflags import floats
 lazy from xlaflags.boundary import hosts
 lazy from xlaflags.boundary.executable import Executable
 lazy from xlaflags.boundary.execution import plain
-lazy from xlaflags.data import arrays, variations
+lazy from xlaflags.data import arrays
 lazy from xlaflags.hlo import launches, parsing, rounding
 lazy from xlaflags.hlo.index import Index
 lazy from xlaflags.profiles import compilation, profiling
 lazy from xlaflags.profiles.profile import Profile
 lazy from xlaflags.runner import assignment, devices
+lazy from xlaflags.runner.abridged import AbridgedSubject
 lazy from xlaflags.runner.program import Program
 lazy from xlaflags.runner.subject import ModuleSubject, Subject
 lazy from xlaflags.scopes import policy, stack
@@ -64,8 +66,10 @@ def finish() -> None:
 class Bench(Resident):
     """A bench keeps the programs and arguments of the module that it last had."""
 
-    _held: object = None
-    _is_warm = False
+    def __init__(self) -> None:
+        self._held: Trial | None = None
+        self._programs: dict[Trial, Program] = {}
+        self._is_warm = False
 
     def run(self, trial: Trial, timeout: float | None = None) -> Outcome:
         try:
@@ -121,7 +125,7 @@ class Bench(Resident):
             found.code = _code(program.executable)
         if wants & Want.LAUNCHES:
             found.launches = launches.of(Index(program.executable.optimized_module()))
-        if wants & _EXECUTING:
+        if wants & _EXECUTING and (found.code, found.memory["total"]) not in trial.known_builds:
             arguments = self._arguments(trial, program)
             start = time.perf_counter()
             results = program.outputs(arguments)
@@ -131,7 +135,7 @@ class Bench(Resident):
             if is_profiled:
                 found.profile = _profile(program, arguments, found)
             # Last, since large temporaries would leave the allocator warmer than a script's.
-            _describe(results, arguments, wants, found)
+            _describe(subject, results, arguments, wants, found)
         if wants & Want.GRAPH:
             optimized = Index(program.executable.optimized_module())
             found.graph = graph.to_dot(optimized, profile=found.profile)
@@ -160,10 +164,14 @@ class Bench(Resident):
 
     def _subject(self, trial: Trial) -> Subject:
         module, platform = trial.module, trial.place.platform
-        if self._held != (module, trial.inputs):
-            self._held = module, trial.inputs
+        if (held := self._held) is None or (held.module, held.inputs) != (module, trial.inputs):
+            self._held = trial
+            self._programs = {
+                replace(key, module=module, inputs=trial.inputs): program
+                for key, program in self._programs.items()
+                if _compile_alike(key, trial)
+            }
             self._subjects: dict[str | None, Subject] = {}
-            self._programs: dict[Trial, Program] = {}
             self._placed: dict[object, list[Any]] = {}
             self._steps: dict[Subject, Steps] = {}
         if platform not in self._subjects and isinstance(module, Module):
@@ -196,13 +204,16 @@ class Bench(Resident):
             program.require_memory()
             self._placed[key] = subject.arguments(program)
         arguments = self._placed[key]
-        for kind, seed in trial.variations:
-            if kind == "other":
-                arguments = subject.as_module().other_arguments(program)
-            else:
-                has_loop = trial.module.index.has_loop
-                arguments = arrays.varied(arguments, variations.named(kind, has_loop), seed)
-        return arguments
+        return (
+            subject.varied(program, arguments, trial.variations) if trial.variations else arguments
+        )
+
+
+def _compile_alike(one: Trial, other: Trial) -> bool:
+    """The seed also makes the constants that a dump left out."""
+    if not (isinstance(one.module, Module) and isinstance(other.module, Module)):
+        return False
+    return one.inputs.seed == other.inputs.seed and one.module.compiles_like(other.module)
 
 
 def _on_devices(module: Module, trial: Trial, cluster: Cluster | None) -> ModuleSubject:
@@ -215,9 +226,8 @@ def _on_devices(module: Module, trial: Trial, cluster: Cluster | None) -> Module
             raise NeedsFreshWorker("spare devices would change the timing")
         if module.devices == 1 and (device := sharing.default_device(trial.place.jax_config)):
             jax.config.update("jax_default_device", device)
-        subject = ModuleSubject(
-            module, trial.inputs, trial.place.compile_for or trial.place.platform
-        )
+        kind = AbridgedSubject if trial.inputs.are_samples else ModuleSubject
+        subject = kind(module, trial.inputs, trial.place.compile_for or trial.place.platform)
     except NeedsFreshWorker:
         if cluster:
             jax.distributed.shutdown()
@@ -244,8 +254,10 @@ def _setting(subject: Subject, trial: Trial) -> Measurement:
     )
 
 
-def _describe(results: list[Any], arguments: list[Any], wants: Want, found: Measurement) -> None:
-    outputs = list(map(arrays.on_host, results))
+def _describe(
+    subject: Subject, results: list[Any], arguments: list[Any], wants: Want, found: Measurement
+) -> None:
+    outputs = list(map(subject.on_host, results))
     shapes = [output.shape for output in found.output_summary] or [
         str(Shape.of(array.shape, array.dtype)) for array in map(plain, results)
     ]
@@ -255,7 +267,7 @@ def _describe(results: list[Any], arguments: list[Any], wants: Want, found: Meas
     if wants & Want.DEVICE_OUTPUTS:
         found.device_outputs = results
     if wants & Want.INPUTS:
-        found.inputs = arrays.floats_in(arguments)
+        found.inputs = list(map(subject.on_host, arrays.floats_in(arguments)))
 
 
 def _rounds(repeats: int | None, most: int = _USUAL_REPEATS) -> Iterator[int]:

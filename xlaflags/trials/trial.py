@@ -127,6 +127,8 @@ class Trial:
     build: int = 0
     """Another number makes XLA compile again, which for some loops gives other code."""
     stepping: Stepping | None = None
+    known_builds: frozenset[object] = frozenset()
+    """Each is a CODE and its total memory. A trial that comes out as one is not executed."""
 
     def under(self, options: DebugOptions) -> Trial:
         return replace(self, options=self.options | options)
@@ -148,4 +150,4 @@ class Trial:
     @property
     def program(self) -> Trial:
         """Trials for which this is equal can share one compilation."""
-        return replace(self, wants=Want(0), repeats=None, variations=())
+        return replace(self, wants=Want(0), repeats=None, variations=(), known_builds=frozenset())

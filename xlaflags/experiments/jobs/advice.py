@@ -1,6 +1,5 @@
 """What is left of a job's time once flags have done what they can, and what to do about it."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,7 +7,6 @@ from xlaflags import cleanup, units
 from xlaflags.experiments.jobs.result import TunedModule
 from xlaflags.experiments.jobs.timing import Timer
 from xlaflags.profiles.profile import Op
-from xlaflags.protos import MAX_MESSAGE_BYTES
 from xlaflags.trials import Failure, Pool, Trial, Want
 from xlaflags.trials.jobs import Job, JobOutcome, WatchedModule
 
@@ -51,16 +49,11 @@ def on_ops(module: TunedModule, ops: list[Op]) -> str:
     return f"{said}: its costliest op is {op.name} ({op.share:.0%}){place}. {step}"
 
 
-def on_a_refused_recording(module: WatchedModule, command: Sequence[str]) -> str:
-    size = units.size(module.refused_bytes)
-    said = f"{module.name} was not tried, since its inputs and results take {size}"
-    if module.refused_bytes <= MAX_MESSAGE_BYTES:
-        return f"{said}. Make room for them with --max-recording-mb."
-    dumping = ["xlaflags", "exec", "--xla_dump_computations_to=modules", "--", *command]
-    tuning = ["xlaflags", "tune", "modules", "--module", module.name]
+def on_a_refused_recording(module: WatchedModule) -> str:
     return (
-        f"{said}, and a recording holds 2 GiB. To search it on fake data:\n"
-        f"  {shlex.join(dumping)}\n  {shlex.join(tuning)}"
+        f"{module.name} was not tried: its inputs and results take "
+        f"{units.size(module.refused_bytes)}, and there was no room even for samples of them. "
+        "Raise --max-recording-mb."
     )
 
 
@@ -108,4 +101,14 @@ def on_unsteady_code(modules: Sequence[TunedModule]) -> list[str]:
     return [
         f"The code of {', '.join(names)} differs from run to run, so the config goes by the name "
         "alone, and keeps those flags after an edit. Tune again then."
+    ]
+
+
+def on_samples(modules: Sequence[TunedModule]) -> list[str]:
+    if not (names := sorted({m.name for m in modules if m.on_samples and m.options})):
+        return []
+    return [
+        f"{', '.join(names)} did not fit in the recording. Each large input was filled from a "
+        "sample of its real values, and a sample of each large result was checked. "
+        "--max-recording-mb makes room for up to 2 GiB a module."
     ]

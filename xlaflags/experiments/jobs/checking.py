@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from xlaflags import floats
 from xlaflags.data.agreement import Agreement
 from xlaflags.data.comparison import cannot_match
 from xlaflags.data.summaries import Summaries
@@ -57,6 +58,8 @@ class Checker:
         shakes = seconds > 6 * found.compile_seconds + 100 * found.first_run_seconds
         referee = Referee(self.pool, plan.tolerance, shakes, patience=seconds)
         expected = module.recorded_outputs or referee.expected(self.base).outputs
+        if self.base.inputs.are_samples and any(map(floats.has_nan, expected)):
+            return Verdict("nothing could be checked, since it gives NaN on samples of its inputs")
         is_strict = plan.tolerance is None and not plan.inexact
         if is_strict and cannot_match(found.outputs, expected, self._epsilon):
             if self._begins_alike(trial, found) and self._varies_alike(found.outputs, expected):

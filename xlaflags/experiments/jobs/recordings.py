@@ -4,8 +4,10 @@ import functools
 import os
 from collections.abc import Set
 
+from xlaflags.data.inputs import Inputs
 from xlaflags.experiments.jobs.timing import Timer
 from xlaflags.hlo import dump_folder, inputs
+from xlaflags.services.watch.exchange import ABRIDGED
 from xlaflags.trials import Place, Pool, Trial, Want
 from xlaflags.trials.jobs import Job, JobOutcome, Recording
 
@@ -21,20 +23,40 @@ class Recordings:
     def __contains__(self, fingerprint: str) -> bool:
         return fingerprint in self._paths
 
-    def take(self, timer: Timer, job: Job, only: Set[str] | None = None) -> JobOutcome:
-        """Run the job. With `only`, the recordings of all other modules make room."""
-        for fingerprint in self._paths.keys() - only if only else ():
-            os.remove(self._paths.pop(fingerprint))
-        room = self._max_mb - (sum(map(os.path.getsize, self._paths.values())) >> 20)
-        missing = tuple(only - self._paths.keys()) if only else None
-        recording = Recording(os.path.join(self._folder, f"run-{timer.runs}"), missing, max_mb=room)
+    def is_abridged(self, fingerprint: str) -> bool:
+        return self._paths.get(fingerprint, "").endswith(f".{ABRIDGED}.pb")
+
+    def take(self, timer: Timer, job: Job, only: tuple[str, ...] | None = None) -> JobOutcome:
+        """Run the job."""
+        folder = os.path.join(self._folder, f"run-{timer.runs}")
+        recording = Recording(folder, only, max_mb=self._room >> 20, abridges=not only)
         outcome = timer.run(job, "recording the job", recording=recording)
         self._paths |= {m.fingerprint: m.recordings[0][1] for m in outcome.modules if m.recordings}
         return outcome
+
+    def make_room(self, size: int, wanted: Set[str]) -> bool:
+        """By deleting the largest recordings of other modules. If all would not do, none goes."""
+        others = {key: os.path.getsize(p) for key, p in self._paths.items() if key not in wanted}
+        size += 1 << 20  # A recording's cap is in whole MiB.
+        if size > self._room + sum(others.values()):
+            return False
+        while size > self._room:
+            del others[largest := max(others, key=others.__getitem__)]
+            os.remove(self._paths.pop(largest))
+        return True
 
     def trial_of(self, fingerprint: str, pool: Pool, place: Place) -> Trial:
         """With the flags that the job had in effect, which lie beside the recording."""
         dumps = self._dumps_in(os.path.dirname(path := self._paths[fingerprint]))
         dump = next((dump for dump in dumps if path in dump.executions()), None)
-        source = next(inputs.in_path(path))._replace(dump=dump)
-        return Trial(pool.load(source, place), place=place, wants=Want.OUTPUTS)
+        module = pool.load(next(inputs.in_path(path))._replace(dump=dump), place)
+        if not self.is_abridged(fingerprint):
+            return Trial(module, place=place, wants=Want.OUTPUTS)
+        assert module.recorded_arguments
+        samples = Inputs(module.recorded_arguments[0], are_samples=True)
+        module = module.with_facts(recorded_arguments=None)
+        return Trial(module, samples, place=place, wants=Want.OUTPUTS)
+
+    @property
+    def _room(self) -> int:
+        return (self._max_mb << 20) - sum(map(os.path.getsize, self._paths.values()))

@@ -30,6 +30,8 @@ class TunedModule(Record, keys={"options": "flags"}):
     """Of compiling plus all calls. It is a forecast, and only the job's figure is measured."""
     stage: Literal["not tried", "tried cheaply", "searched"] = "not tried"
     message: str = ""
+    on_samples: bool = False
+    """Whether it was too large to record, so that samples stood for its large arrays."""
     growth: int = field(default=1, repr=False)
     """How many times more calls it may get than were seen."""
     is_small: bool = field(default=False, repr=False)

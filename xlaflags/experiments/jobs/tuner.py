@@ -77,6 +77,7 @@ class JobTuner:
             if self._modules:
                 self._journal.keep(self._modules, self._runtime)
         result.notes += advice.on_chaos(result.modules) + advice.on_unsteady_code(result.modules)
+        result.notes += advice.on_samples(result.modules)
         result.runs, result.estimate = self._timer.runs, self._timer.is_estimate
         result.modules = result.modules or [_untouched(module) for module in self._modules]
         return result
@@ -106,18 +107,21 @@ class JobTuner:
         self._claims = Claims(self.result, watched, modules, *parts, self._plan.max_memory)
 
     def _record_what_was_crowded_out(self) -> None:
-        watched, schedule = self._watched, self._schedule
+        watched, schedule, recordings = self._watched, self._schedule, self._recordings
         wanted = {module.fingerprint for module in search.mattering(self._modules, schedule)}
         refused = [m for m in watched.modules if m.refused_bytes and m.fingerprint in wanted]
-        cap = min(self._plan.max_recording_mb << 20, MAX_MESSAGE_BYTES)
-        may_fit = len(watched.reports) == 1 and any(m.refused_bytes <= cap for m in refused)
-        if may_fit and schedule.spare() > 3 * schedule.baseline_seconds:
-            self._recordings.take(self._timer, self._job, wanted)
-        self.result.notes += [
-            advice.on_a_refused_recording(module, self._job.command)
-            for module in refused
-            if module.fingerprint not in self._recordings
-        ]
+        if len(watched.reports) == 1 and schedule.spare() > 3 * schedule.baseline_seconds:
+            size, fitting = 0, list[str]()
+            for module in refused:
+                more = module.refused_bytes
+                if more <= MAX_MESSAGE_BYTES and recordings.make_room(size + more, wanted):
+                    size, fitting = size + more, [*fitting, module.fingerprint]
+            if fitting:
+                recordings.take(self._timer, self._job, tuple(fitting))
+        for tuned in self._modules:
+            tuned.on_samples = recordings.is_abridged(tuned.fingerprint)
+        untried = (module for module in refused if module.fingerprint not in recordings)
+        self.result.notes += map(advice.on_a_refused_recording, untried)
 
     def _triage(self) -> None:
         compiling = sum(module.compile_seconds for module in self._modules)

@@ -23,6 +23,7 @@ from xlaflags.experiments.tune.vetting import OutOfTime, Vetting
 from xlaflags.hlo.module import Module
 from xlaflags.options import DebugOptions
 from xlaflags.trials import Failure, Measurement, Pool, Trial, Want, required
+from xlaflags.trials.outcome import Code
 
 __all__ = ["Plan", "Tuner"]
 
@@ -64,7 +65,7 @@ class Tuner:
         moves += [move for move in ours if not space.contradicts(move.options, self._beneath)]
         self._climb = Climb(moves, self._beneath, functools.cache(self._passes_under))
         self._climb.kept += [plan.start] if plan.start else []
-        self._known: set[object] = set()
+        self._known: set[tuple[Code | None, int]] = set()
 
     def run(self) -> Tuning:
         result = self.result
@@ -119,7 +120,11 @@ class Tuner:
             self._report(f"trying {', '.join(str(move.options) for move in moves)}")
             incumbent = self._base.under(climb.best)
             trials = [incumbent.under(move.options) for move in moves]
-            outcomes = pool.run_all(trials, budget.patience(pool.is_cold(trials)))
+            asked = [
+                replace(trial, known_builds=self._known_to(move))
+                for trial, move in zip(trials, moves, strict=True)
+            ]
+            outcomes = pool.run_all(asked, budget.patience(pool.is_cold(trials)))
             for move, trial, outcome in zip(moves, trials, outcomes, strict=True):
                 try:
                     attempt = self._assess(move, incumbent, trial, required(outcome))
@@ -134,6 +139,12 @@ class Tuner:
             f"{units.seconds(budget.for_candidates(1))}, on top of {units.seconds(budget.overhead)}."
         )
 
+    def _known_to(self, move: Move) -> frozenset[object]:
+        """The builds that would have nothing new to show under this move."""
+        if self._plan.is_about_compiling or move.may_act_at_run_time:
+            return frozenset()
+        return frozenset(build for build in self._known if build[0] and build[0].machine)
+
     def _assess(
         self, move: Move, incumbent: Trial, trial: Trial, found: Measurement
     ) -> Attempt | None:
@@ -146,9 +157,9 @@ class Tuner:
                 return fault
         self._race.enter(trial.options, found)
         code = found.code, found.memory["total"]
-        is_known = found.code and found.code.machine and code in self._known
-        if is_known and not self._plan.is_about_compiling and not move.may_act_at_run_time:
+        if code in self._known_to(move):
             return Attempt(flags, "same code")
+        is_new = code not in self._known
         self._known.add(code)
         usual = self._first.first_run_seconds
         is_by_run = objective == "run" and not self._plan.counts_compiling
@@ -163,7 +174,7 @@ class Tuner:
             )
         if incumbent != self._base.under(self._climb.best):
             self._climb.try_again(move)
-            self._known.discard(code)
+            self._known -= {code} if is_new else set()
             return None
         try:
             if objection := vetting.objection(trial, self._budget):

@@ -36,7 +36,8 @@ class Vetting:
         if Want.OUTPUTS not in baseline.wants:
             self._kinds = []
         recorded = isinstance(baseline.module, Module) and baseline.module.recorded_arguments
-        self._has_real_inputs = baseline.inputs.arrays is not None or bool(recorded)
+        is_given = baseline.inputs.arrays is not None and not baseline.inputs.are_samples
+        self._has_real_inputs = is_given or bool(recorded)
 
     def judge(self, outputs: Sequence[Any]) -> Agreement:
         """NaN in the same places agrees, since `refuse_unverifiable` has let it pass."""

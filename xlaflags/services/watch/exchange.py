@@ -20,6 +20,8 @@ EXITING = "exiting"
 """A file that says that a process has made its last report. Python then takes a while to end."""
 REPORT_SECONDS = 0.25
 """How often a process reports, unless it has very many modules."""
+ABRIDGED = "abridged"
+"""It stands in the name of such a recording's file, in place of `snapshot`."""
 _SUMS = ("calls", "run_seconds", "timed_calls", "compile_seconds", "compilations", "recordings")
 _REQUEST, _UNWRITTEN = "request.json", "unwritten"
 _NOTE_BYTES = 512
@@ -76,6 +78,8 @@ class Recording:
     """Other calls to record, by their numbers from 0."""
     max_mb: int = 1024
     """For the whole job. An execution that would not fit is left out."""
+    abridges: bool = False
+    """Whether such an execution is kept with samples of its arguments, if those fit."""
 
     def wants(self, fingerprint: str) -> bool:
         return self.fingerprints is None or fingerprint in self.fingerprints

@@ -65,8 +65,12 @@ class _ChosenCalls:
         number, request, recorder = self._meter.calls, self._recording.request, self._recorder
         if self.is_idle or not (number < request.per_module or number in request.calls):
             return call.execute()
-        if not self._recording.admits(recorder.size):
-            recorder.is_idle, self._meter.module.refused_bytes = True, recorder.size
-            return call.execute()
-        self._recording.announce(self._meter, path := recorder.path_of(number))
-        return recorder.record(call, path)
+        if self._recording.admits(recorder.size):
+            self._recording.announce(self._meter, path := recorder.path_of(number))
+            return recorder.record(call, path)
+        recorder.is_idle, self._meter.module.refused_bytes = True, recorder.size
+        if request.abridges and self._recording.admits(recorder.abridged_size):
+            path = recorder.path_of(number, exchange.ABRIDGED)
+            self._recording.announce(self._meter, path)
+            return recorder.record_abridged(call, path)
+        return call.execute()
