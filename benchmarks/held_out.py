@@ -16,214 +16,180 @@ def host(*arrays):
     return tuple(np.asarray(array) for array in arrays)
 
 
-def graph_network_step():
-    """A training step of a two-layer graph convolutional network that classifies nodes."""
-    nodes, edges, classes = 5000, 40_000, 7
-    random = np.random.default_rng(0)
-    senders, receivers = random.integers(nodes, size=(2, edges), dtype="int32")
-    labels = random.integers(classes, size=nodes, dtype="int32")
+def variational_autoencoder_step():
+    """A training step of a variational autoencoder on binary images."""
 
-    def loss(weights, features, senders, receivers, labels):
-        scale = lax.rsqrt(1 + jnp.bincount(receivers, length=nodes).astype("float32"))[:, None]
+    def loss(weights, images, noise):
+        encoder, heads, decoder, output = weights
+        mean, log_variance = jnp.split(jax.nn.silu(images @ encoder) @ heads, 2, axis=-1)
+        logits = jax.nn.silu((mean + jnp.exp(log_variance / 2) * noise) @ decoder) @ output
+        divergence = (jnp.exp(log_variance) + mean**2 - 1 - log_variance).sum(-1) / 2
+        return (divergence + (jax.nn.softplus(logits) - images * logits).sum(-1)).mean()
 
-        def spread(x):
-            x = scale * x
-            return scale * (x + jax.ops.segment_sum(x[senders], receivers, nodes))
+    def step(images, noise, *weights):
+        return descend(loss)(weights, images, noise)
 
-        logits = spread(jax.nn.relu(spread(features @ weights[0])) @ weights[1])
-        return -jnp.take_along_axis(jax.nn.log_softmax(logits), labels[:, None], 1).mean()
-
-    def step(first, second, *batch):
-        return descend(loss)((first, second), *batch)
-
-    weights = normal((128, 64), (64, classes), scale=0.1)
-    return step, host(*weights, *normal((nodes, 128)), senders, receivers, labels)
+    pixels, noise = host(*normal((256, 784), (256, 20)))
+    weights = normal((784, 256), (256, 40), (20, 256), (256, 784), scale=0.03)
+    return step, host(np.float32(pixels > 0.8), noise, *weights)
 
 
-def skip_gram_step():
-    """A training step of word vectors with negative sampling."""
-    words, width, batch = 20_000, 100, 2048
-    random = np.random.default_rng(0)
-    centres, contexts = random.integers(words, size=(2, batch), dtype="int32")
-    negatives = random.integers(words, size=(batch, 10), dtype="int32")
+def mixture_of_experts_layer():
+    """Routes each token to its two best experts."""
 
-    def loss(weights, centres, contexts, negatives):
-        inputs, outputs = weights
-        vectors = inputs[centres]
-        seen = jnp.sum(vectors * outputs[contexts], axis=-1)
-        unseen = jnp.einsum("bd,bkd->bk", vectors, outputs[negatives])
-        return -jax.nn.log_sigmoid(seen).sum() - jax.nn.log_sigmoid(-unseen).sum()
+    def layer(tokens, router, up, down):
+        scores, chosen = lax.top_k(jax.nn.softmax(tokens @ router), 2)
+        gates = (jax.nn.one_hot(chosen, len(up)) * scores[..., None]).sum(1)
+        hidden = jax.nn.gelu(jnp.einsum("td,edh->teh", tokens, up))
+        mixed = tokens + jnp.einsum("te,teh,ehd->td", gates, hidden, down)
+        return mixed * lax.rsqrt((mixed**2).mean(-1, keepdims=True) + 1e-6)
 
-    def step(inputs, outputs, *batch):
-        return descend(loss)((inputs, outputs), *batch)
-
-    weights = normal((words, width), (words, width), scale=0.1)
-    return step, host(*weights, centres, contexts, negatives)
+    weights = normal((128, 8), (8, 128, 128), (8, 128, 128), scale=0.1)
+    return layer, host(*normal((1024, 128)), *weights)
 
 
-def radiance_field_render():
-    """Renders rays through a small neural radiance field."""
+def lennard_jones_forces():
+    """The energy and forces of particles in a periodic box."""
 
-    def render(directions, first, second, last):
-        depths = jnp.linspace(2.0, 6.0, 64)
-        directions = directions / jnp.linalg.norm(directions, axis=-1, keepdims=True)
-        points = directions[:, None] * depths[:, None] - jnp.array([0.0, 0.0, 4.0])
-        angles = (points[..., None] * 2.0 ** jnp.arange(6)).reshape(*points.shape[:2], -1)
-        encoded = jnp.concatenate([points, jnp.sin(angles), jnp.cos(angles)], axis=-1)
-        raw = jax.nn.relu(jax.nn.relu(encoded @ first) @ second) @ last
-        thickness = jax.nn.softplus(raw[..., 3]) * (depths[1] - depths[0])
-        weights = -jnp.expm1(-thickness) * jnp.exp(thickness - jnp.cumsum(thickness, axis=1))
-        colours = jnp.sum(weights[..., None] * jax.nn.sigmoid(raw[..., :3]), axis=1)
-        return colours, weights @ depths
+    def energy(positions):
+        gaps = positions[:, None] - positions
+        squares = ((gaps - 12.0 * jnp.round(gaps / 12.0)) ** 2).sum(-1)
+        is_near = (squares > 0) & (squares < 9)
+        sixth = jnp.where(is_near, squares, 1.0) ** -3
+        return jnp.where(is_near, 2 * (sixth**2 - sixth), 0).sum()
 
-    return render, host(*normal((1024, 3)), *normal((39, 64), (64, 64), (64, 4), scale=0.15))
+    lattice = 1.2 * np.indices((10, 10, 10), "float32").reshape(3, -1).T
+    return jax.value_and_grad(energy), host(lattice + normal(lattice.shape, scale=0.05)[0])
 
 
-def acoustic_wave():
-    """Propagates a pulse through layered ground and records it along the surface."""
+def shallow_water():
+    """Steps waves on a periodic grid with the Lax-Friedrichs scheme."""
 
-    def simulate(speed, wavelet):
-        courant = (speed * 0.001 / 10.0) ** 2
+    def simulate(height):
+        def step(_, state):
+            h, hu, hv = state
+            along = jnp.stack([hu, hu**2 / h + 4.9 * h**2, hu * hv / h])
+            across = jnp.stack([hv, hu * hv / h, hv**2 / h + 4.9 * h**2])
+            mean = sum(jnp.roll(state, s, axis) for s in (1, -1) for axis in (1, 2)) / 4
+            flux = jnp.roll(along, -1, 1) - jnp.roll(along, 1, 1)
+            return mean - 0.02 * (flux + jnp.roll(across, -1, 2) - jnp.roll(across, 1, 2))
 
-        def step(fields, amplitude):
-            before, now = fields
-            edge = jnp.pad(now, 1)
-            laplacian = edge[2:, 1:-1] + edge[:-2, 1:-1] + edge[1:-1, 2:] + edge[1:-1, :-2]
-            after = 2 * now - before + courant * (laplacian - 4 * now)
-            after = after.at[5, 150].add(amplitude)
-            return (now, after), after[2, ::4]
+        return lax.fori_loop(0, 40, step, jnp.stack([height, 0 * height, 0 * height]))
 
-        rest = jnp.zeros_like(speed)
-        return lax.scan(step, (rest, rest), wavelet)[1]
-
-    speed = np.repeat([1500, 2200, 3000, 3800], 50)[:, None] * np.ones(300)
-    phase = (np.pi * 15 * (0.001 * np.arange(600) - 0.08)) ** 2
-    wavelet = (1 - 2 * phase) * np.exp(-phase)
-    return simulate, (speed.astype("float32"), wavelet.astype("float32"))
+    rows, columns = np.mgrid[-1:1:160j, -1:1:160j]
+    return simulate, (np.float32(1 + np.exp(-30 * (rows**2 + columns**2))),)
 
 
-def asian_option_greeks():
-    """Prices an Asian call by Monte Carlo, with its sensitivities to the market."""
+def nearest_neighbours():
+    """Classifies points by a vote of their ten nearest neighbours."""
 
-    def price(market, shocks):
-        spot, rate, volatility = market
-        dt = 1 / shocks.shape[1]
-        returns = (rate - volatility**2 / 2) * dt + volatility * jnp.sqrt(dt) * shocks
-        paths = spot * jnp.exp(jnp.cumsum(returns, axis=1))
-        return jnp.exp(-rate) * jnp.maximum(paths.mean(axis=1) - 100.0, 0.0).mean()
+    def classify(queries, points, labels):
+        closeness, nearest = lax.top_k(-jnp.abs(queries[:, None] - points).sum(-1), 10)
+        return (jax.nn.one_hot(labels[nearest], 5) / (1 - closeness[..., None])).sum(1)
 
-    market = np.array([100.0, 0.03, 0.25], "float32")
-    return jax.value_and_grad(price), host(market, *normal((10_000, 252)))
+    labels = np.random.default_rng(0).integers(5, size=4000, dtype="int32")
+    return classify, host(*normal((200, 16), (4000, 16)), labels)
 
 
-def bootstrap_median():
-    """A bootstrap confidence interval for the difference between two medians."""
+def matrix_factorization():
+    """Factors a matrix of counts by multiplicative updates."""
 
-    def interval(seed, control, treated):
-        def replicate(key):
-            first, second = jax.random.split(key)
-            a = jax.random.choice(first, control, control.shape)
-            b = jax.random.choice(second, treated, treated.shape)
-            return jnp.median(b) - jnp.median(a)
+    def factor(counts, left, right):
+        def step(_, factors):
+            left, right = factors
+            right *= left.T @ (counts / (left @ right)) / left.sum(0)[:, None]
+            return left * ((counts / (left @ right)) @ right.T) / right.sum(1), right
 
-        differences = jax.vmap(replicate)(jax.random.split(jax.random.key(seed), 1000))
-        return jnp.percentile(differences, jnp.array([2.5, 97.5])), differences.std()
+        return lax.fori_loop(0, 10, step, (left, right))
 
-    control, treated = host(*normal((200,), (180,)))
-    return interval, host(np.uint32(0), np.exp(control), np.exp(treated + 0.3))
+    return factor, tuple(abs(a) + 0.1 for a in host(*normal((800, 600), (800, 12), (12, 600))))
 
 
-def cepstral_features():
-    """Mel-frequency cepstral coefficients of a batch of sound clips."""
-    window, hop, bands = 400, 160, 40
+def soft_time_warping():
+    """The smoothed dynamic time warping distances of pairs of series."""
 
-    def features(audio, filters, cosines):
-        audio = audio[:, 1:] - 0.97 * audio[:, :-1]
-        starts = jnp.arange(0, audio.shape[1] - window + 1, hop)
-        frames = audio[:, starts[:, None] + jnp.arange(window)] * jnp.hanning(window)
-        power = jnp.abs(jnp.fft.rfft(frames, 512)) ** 2
-        cepstra = jnp.log(power @ filters + 1e-6) @ cosines
-        return (cepstra - cepstra.mean(1, keepdims=True)) / cepstra.std(1, keepdims=True)
+    def distance(first, second):
+        def row(above, costs):
+            def cell(left, given):
+                cost, up, diagonal = given
+                value = cost - jax.nn.logsumexp(-jnp.stack([left, up, diagonal]))
+                return value, value
 
-    corners = 700 * np.expm1(np.linspace(0, np.log1p(8000 / 700), bands + 2))
-    hertz = np.fft.rfftfreq(512, 1 / 16_000)
-    filters = np.stack([np.interp(hertz, corners[i : i + 3], [0, 1, 0]) for i in range(bands)], 1)
-    cosines = np.cos(np.pi / bands * np.outer(np.arange(bands) + 0.5, np.arange(13)))
-    return features, host(*normal((16, 48_000)), np.float32(filters), np.float32(cosines))
+            values = lax.scan(cell, 1e6, (costs, above[1:], above[:-1]))[1]
+            return jnp.concatenate([jnp.array([1e6]), values]), None
 
+        start = jnp.full(len(second) + 1, 1e6).at[0].set(0)
+        return lax.scan(row, start, (first[:, None] - second) ** 2)[0][-1]
 
-def total_variation_denoise():
-    """Removes noise from an image with Chambolle's projection algorithm."""
-    weight, rate = 0.2, 0.125
-
-    def denoise(image):
-        def divergence(down, across):
-            return jnp.diff(down, axis=0, prepend=0.0) + jnp.diff(across, axis=1, prepend=0.0)
-
-        def step(_, dual):
-            u = divergence(*dual) - image / weight
-            down = jnp.diff(u, axis=0, append=u[-1:])
-            across = jnp.diff(u, axis=1, append=u[:, -1:])
-            norm = 1 + rate * jnp.sqrt(down**2 + across**2)
-            return (dual[0] + rate * down) / norm, (dual[1] + rate * across) / norm
-
-        zero = jnp.zeros_like(image)
-        return image - weight * divergence(*lax.fori_loop(0, 50, step, (zero, zero)))
-
-    rows, columns = np.mgrid[:512, :512]
-    board = ((rows // 64 + columns // 64) % 2).astype("float32")
-    return denoise, host(board + normal(board.shape, scale=0.2)[0])
+    return jax.vmap(distance), host(*normal((64, 80), (64, 80)))
 
 
-def savings_value_iteration():
-    """Solves a household's savings problem under uncertain income by value iteration."""
+def image_registration():
+    """The gradient of the misfit between two images with respect to an affine map."""
 
-    def solve(assets, income, transition):
-        consumption = 1.02 * assets[:, None, None] + income[:, None] - assets
-        utility = jnp.where(consumption > 0, jnp.log(jnp.maximum(consumption, 1e-10)), -1e10)
+    def misfit(affine, moving, fixed):
+        grid = jnp.indices(fixed.shape, "float32")
+        places = jnp.einsum("ij,jhw->ihw", affine[:, :2], grid) + affine[:, 2, None, None]
+        warped = jax.scipy.ndimage.map_coordinates(moving, list(places), order=1)
+        return ((warped - fixed) ** 2).mean()
 
-        def improve(state):
-            value, _, count = state
-            updated = jnp.max(utility + 0.95 * transition @ value.T, axis=-1)
-            return updated, jnp.abs(updated - value).max(), count + 1
-
-        start = jnp.zeros(utility.shape[:2]), jnp.inf, 0
-        return lax.while_loop(lambda s: (s[1] > 1e-4) & (s[2] < 1000), improve, start)[0]
-
-    levels = np.linspace(-0.6, 0.6, 7, dtype="float32")
-    transition = np.exp(-((levels - 0.9 * levels[:, None]) ** 2) / 0.05)
-    transition /= transition.sum(axis=1, keepdims=True)
-    return solve, (np.linspace(0, 20, 250, dtype="float32"), np.exp(levels), transition)
+    rows, columns = np.indices((512, 512), "float32") / 40
+    images = np.sin(rows) * np.cos(columns), np.sin(rows + 0.2) * np.cos(columns - 0.1)
+    return jax.value_and_grad(misfit), (np.float32([[1, 0.02, 1.3], [-0.02, 1, 0.6]]), *images)
 
 
-def randomized_svd():
-    """The leading singular values of a matrix, and the error of its low-rank approximation."""
-    rank = 20
+def quantum_circuit():
+    """The energy of a layered circuit on fourteen qubits, and its gradient."""
+    qubits = 14
 
-    def decompose(matrix, probes):
-        basis = jnp.linalg.qr(matrix @ probes)[0]
-        for _ in range(3):
-            basis = jnp.linalg.qr(matrix.T @ basis)[0]
-            basis = jnp.linalg.qr(matrix @ basis)[0]
-        left, values, right = jnp.linalg.svd(basis.T @ matrix, full_matrices=False)
-        approximation = (basis @ left[:, :rank] * values[:rank]) @ right[:rank]
-        return values[:rank], jnp.linalg.norm(matrix - approximation) / jnp.linalg.norm(matrix)
+    def energy(angles):
+        def layer(state, own):
+            for qubit in range(qubits):
+                cos, sin = jnp.cos(own[qubit]), jnp.sin(own[qubit])
+                gate = jnp.array([[cos, -sin], [sin, cos]])
+                state = jnp.einsum("ab,ibj->iaj", gate, state.reshape(2**qubit, 2, -1)).ravel()
+            return state * signs, None
 
-    left, right, probes = host(*normal((3000, 60), (60, 1000), (1000, rank + 10)))
-    return decompose, ((left * 0.9 ** np.arange(60, dtype="float32")) @ right, probes)
+        basis = jnp.arange(2**qubits)
+        signs = 1.0 - 2 * (lax.population_count(basis & basis >> 1) % 2)
+        state = lax.scan(layer, jnp.zeros(2**qubits).at[0].set(1), angles)[0]
+        return (state**2 * lax.population_count(basis)).sum()
+
+    return jax.value_and_grad(energy), host(*normal((4, qubits)))
+
+
+def epidemic_fit():
+    """The gradient of a fit of many regions' epidemic curves, through a Runge-Kutta solver."""
+
+    def misfit(rates, cases):
+        def slope(state):
+            infected = jnp.exp(rates[0]) * state[0] * state[1]
+            return jnp.stack([-infected, infected - jnp.exp(rates[1]) * state[1]])
+
+        def day(state, seen):
+            a = slope(state)
+            b = slope(state + a / 2)
+            c = slope(state + b / 2)
+            state += (a + 2 * b + 2 * c + slope(state + c)) / 6
+            return state, ((state[1] - seen) ** 2).mean()
+
+        return lax.scan(day, jnp.array([[0.99], [0.01]]) + 0 * rates, cases)[1].sum()
+
+    spread, cases = host(*normal((2, 500), (300, 500), scale=0.1))
+    return jax.value_and_grad(misfit), (np.float32([[-1.2], [-2.3]]) + spread, abs(cases))
 
 
 ALL = (
-    graph_network_step,
-    skip_gram_step,
-    radiance_field_render,
-    acoustic_wave,
-    asian_option_greeks,
-    bootstrap_median,
-    cepstral_features,
-    total_variation_denoise,
-    savings_value_iteration,
-    randomized_svd,
+    variational_autoencoder_step,
+    mixture_of_experts_layer,
+    lennard_jones_forces,
+    shallow_water,
+    nearest_neighbours,
+    matrix_factorization,
+    soft_time_warping,
+    image_registration,
+    quantum_circuit,
+    epidemic_fit,
 )
 
 if __name__ == "__main__":

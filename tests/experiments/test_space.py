@@ -23,9 +23,10 @@ def offered(platform="cpu", ops=ALL_OPS, objective="run", inexact=False, path=No
 @pytest.mark.parametrize("platform", ["cpu", "gpu"])
 def test_each_candidate_is_one_that_xla_takes_or_is_for_another_release(platform):
     usable = offered(platform, objective="compile", inexact=True)
+    kinds = *space._KINDS, "long_shots"
     for flags in usable:  # XLA's own parser takes each, and reads what we meant.
         assert installed().ask(flags) == parse(flags).to_proto(), flags
-    for flags in (flags for kind in space._KINDS for flags in OURS[platform][kind]):
+    for flags in (flags for kind in kinds for flags in OURS[platform].get(kind, ())):
         findings = [f.message for item in text.read(flags, "", installed()) for f in item.findings]
         if findings:
             assert re.search("needs jaxlib|removed in jaxlib|does nothing in jaxlib", findings[0])

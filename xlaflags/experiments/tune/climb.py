@@ -72,7 +72,8 @@ class Climb:
             before = self.best
             yield [move for move in moves if not move.is_long_shot]
             optional = (name for name in passes_under(self.best) if not space.is_needed(name))
-            yield [Move(space.without_passes([name], "tune")) for name in optional]
+            tidying_last = sorted(optional, key=space.only_tidies)
+            yield [Move(space.without_passes([name], "tune")) for name in tidying_last]
             yield [move for move in moves if move.is_long_shot]
             if self.best == before:
                 near = sorted(self._near_misses, key=lambda move: -self._near_misses[move])

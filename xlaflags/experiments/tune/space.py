@@ -84,7 +84,7 @@ def exact_part(options: DebugOptions) -> DebugOptions:
         pairs = re.findall(r"--(\w+)=(\S*)", flags)
         return {(name, item.lstrip("+")) for name, value in pairs for item in value.split(",")}
 
-    inexact = listed("inexact") - listed("exact")
+    inexact = listed("inexact") - listed("exact") - listed("long_shots")
 
     def is_exact(flag: Flag) -> bool:
         value = str(getattr(options, flag.name)).lower()
@@ -102,7 +102,7 @@ def moves(platform: str, opcodes: Set[str], plan: Plan) -> list[Move]:
     theirs = read(plan.space).get(platform, {}) if plan.space else {}
     found = [Move(options, kind == "runtime") for kind in kinds for options in theirs.get(kind, ())]
     ours = _OURS.get(platform, {})
-    listed = [(kind, flags) for kind in kinds for flags in ours.get(kind, ())]
+    listed = [(kind, flags) for kind in [*kinds, "long_shots"] for flags in ours.get(kind, ())]
     for kind, flags in [*listed, *(("derived", flags) for flags in _derived(ours.get("derived")))]:
         items = text.read(flags, "tune", installed())
         needs = (ops for word, ops in _OURS["relevant"].items() if word in flags.lower())
@@ -110,7 +110,7 @@ def moves(platform: str, opcodes: Set[str], plan: Plan) -> list[Move]:
             continue
         options = text.options_of(items)
         if kind != "derived" or exact_part(options) == options:
-            found.append(Move(options, kind == "runtime", is_long_shot=kind == "derived"))
+            found.append(Move(options, kind == "runtime", is_long_shot=kind not in kinds))
     return found
 
 
