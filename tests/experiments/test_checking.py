@@ -42,12 +42,12 @@ def pool():
         yield shared
 
 
-def verdict(pool, step, then=lambda draws: draws, **plan):
+def verdict(pool, step, then=lambda draws: draws, around=lambda f: f, start=START, **plan):
     def draws_after_warming_up(x):
         return then(jax.lax.scan(lambda x, i: (step(i, x), x), x, jnp.arange(200))[1][100:])
 
-    lowered = jax.jit(draws_after_warming_up).lower(START)
-    base = Trial(xlaflags.load_module(lowered), Inputs([START]), wants=Want.OUTPUTS)
+    lowered = jax.jit(around(draws_after_warming_up)).lower(start)
+    base = Trial(xlaflags.load_module(lowered), Inputs([start]), wants=Want.OUTPUTS)
     trial = base.under(NO_ALGSIMP)
     return Checker(pool, Plan(**plan), base, "cpu", 600, math.inf).check(trial, pool.run(trial))
 
@@ -59,6 +59,26 @@ def test_a_chaotic_loop_is_accepted_on_its_first_iterations_unless_a_tolerance_i
 
 def test_chaos_does_not_hide_a_fault(pool):
     assert "differ visibly" in verdict(pool, wrong_at_once).doubt
+
+
+def test_chaos_is_seen_in_a_loop_whose_inputs_no_nudge_moves(pool):
+    whole = {"around": lambda f: lambda x: f(x / 128), "start": np.arange(20, 84, dtype="float32")}
+    assert verdict(pool, logistic_map, **whole) == ("", True)
+    assert verdict(pool, calm_and_wrong_later, **whole).doubt
+
+
+@pytest.mark.slow
+def test_chains_on_several_devices_are_judged_like_one(pool):
+    def on_two_devices(function):
+        mesh, rows = jax.sharding.Mesh(jax.devices()[:2], "i"), jax.P("i")
+        return jax.shard_map(function, mesh=mesh, in_specs=rows, out_specs=rows)
+
+    def in_a_branch(function):
+        return on_two_devices(lambda x: jax.lax.cond(x[0] > 0, function, function, x))
+
+    assert verdict(pool, logistic_map, around=on_two_devices) == ("", True)
+    assert "differ visibly" in verdict(pool, wrong_at_once, around=on_two_devices).doubt
+    assert "differ visibly" in verdict(pool, logistic_map, around=in_a_branch).doubt
 
 
 def test_a_good_beginning_does_not_hide_a_fault_in_a_calm_loop(pool):

@@ -30,6 +30,8 @@ class Compilation:
     """jaxlib's CompileOptions, as JAX made them."""
     replayed: Any = None
     """The loaded module that this was made from, if any."""
+    callbacks: Sequence[Any] = ()
+    """Python objects, which the code only numbers: callbacks, and rules for partitioning."""
     can_execute: bool = True
     """False for devices that are only described, as in ahead-of-time compilation."""
     cacheable: bool = True
@@ -106,7 +108,9 @@ def _through_policy(original: Callable[..., Any]) -> Callable[..., Any]:
             given["executable_devices"],
             given["compile_options"],
             given["host_callbacks"],
-            lambda options: original(**{**given, "compile_options": options}),
+            lambda options, callbacks: original(
+                **{**given, "compile_options": options, "host_callbacks": callbacks}
+            ),
         )
 
     return compile_or_get_cached
@@ -118,14 +122,16 @@ def compile_and_load(
     devices: Any,
     options: Any,
     callbacks: Sequence[Any] = (),
-    through_jax: Callable[[Any], Any] | None = None,
+    through_jax: Callable[[Any, Sequence[Any]], Any] | None = None,
     replayed: Any = None,
 ) -> Any:
     name = hlo.name_of(stablehlo)
     platform = platforms.family(backend.platform)
     compilation = Compilation(name, platform, devices[0].device_kind, stablehlo, options, replayed)
     compilation.can_execute = not isinstance(backend, _jax.CompileOnlyPyClient)
+    compilation.callbacks = callbacks
     _policy(compilation)
+    callbacks = compilation.callbacks
     if "options" in vars(compilation):
         edited = compilation.options.SerializeToString(deterministic=True)
         options = xla_client.CompileOptions.ParseFromString(edited)
@@ -133,13 +139,12 @@ def compile_and_load(
         # JAX leaves dump flags out of its cache's key, even those in `compiler_options`.
         dumps = any("_dump_" in name for name, _ in options.env_option_overrides)
         _thread.cacheable = compilation.cacheable and not dumps
-        # Callbacks and rules for partitioning are Python objects, which the code only numbers.
         is_plain = len(devices) == 1 and not callbacks and not compilation.when_compiled
         if compilation.reusable and _thread.cacheable and is_plain:
-            compile_it = functools.partial(through_jax, options)
+            compile_it = functools.partial(through_jax, options, callbacks)
             executable = reuse.executables.get(stablehlo, devices[0], options, compile_it)
         else:
-            executable = through_jax(options)
+            executable = through_jax(options, callbacks)
     else:
         executable = compiler.backend_compile_and_load(
             backend, stablehlo, devices, options, callbacks

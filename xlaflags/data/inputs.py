@@ -24,3 +24,10 @@ class Inputs(Resident):
     generator_options: DebugOptions = field(default_factory=DebugOptions)
     are_samples: bool = False
     """Whether `arrays` holds only a sample of each large one. So do the outputs then."""
+    answers: Mapping[int, Any] = frozendict()
+    """By its number: what a Python callback returns, each time that it is called."""
+
+    @property
+    def only_stand_in(self) -> bool:
+        """Whether the module may do something else on these than it did in its job."""
+        return self.are_samples or bool(self.answers)

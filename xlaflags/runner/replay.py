@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -34,7 +34,13 @@ lazy from xlaflags.hlo.rounding import Rewrite
 class Replay:
     """A replay is what stays the same however often, and under whichever flags, a module is compiled."""
 
-    def __init__(self, module: Module, platform: str | Gpu | None, seed: int) -> None:
+    def __init__(
+        self,
+        module: Module,
+        platform: str | Gpu | None,
+        seed: int,
+        answers: Mapping[int, Any] = frozendict(),
+    ) -> None:
         self.module, self.seed = module, seed
         self.devices = devices.for_module(module.replicas, module.partitions, platform)
         self.platform = platforms.family(self.devices.flat[0].platform)
@@ -52,7 +58,7 @@ class Replay:
             )
         self._is_described = isinstance(platform, Gpu)
         self.notes += [platform.note] if isinstance(platform, Gpu) else []
-        self.callbacks = callbacks.stand_ins(self.index)
+        self.callbacks = callbacks.stand_ins(self.index, answers)
         self.notes += [callbacks.NOTE] if self.callbacks else []
         self.parameters = [shape_of(parameter) for parameter in self.index.entry_parameters()]
         self.output_shapes = shape_of(self.index.root(self.index.entry)).leaves

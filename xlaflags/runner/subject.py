@@ -92,7 +92,7 @@ class ModuleSubject(Subject):
     """This is a loaded module with its inputs, which may be real, recorded or fake."""
 
     def __init__(self, module: Module, inputs: Inputs, platform: str | Gpu | None) -> None:
-        self.replay = replay = Replay(module, platform, inputs.seed)
+        self.replay = replay = Replay(module, platform, inputs.seed, inputs.answers)
         self.name, self.identity, self.device_grid = module.name, module, replay.devices
         self.recorded_options, self.notes = module.recorded_options, replay.notes
         self.parameter_shapes, self.output_shapes = replay.parameters, replay.output_shapes

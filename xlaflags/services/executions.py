@@ -1,5 +1,6 @@
 """xla_dump_executions_to: writes each execution as an HloSnapshot, up to a cap."""
 
+import contextlib
 import functools
 import os
 import threading
@@ -86,7 +87,10 @@ class Recorder:
             with jax.ensure_compile_time_eval():
                 samples = [abridging.sample(viewed(plain(value))) for value in arguments]
             self._write(path, [self._head(), *_literals("arguments", shapes, samples)])
-        return call.execute()
+        outputs = call.execute()
+        with contextlib.suppress(hlo.XlaError):  # The job meets it when it reads its results.
+            jax.block_until_ready(call.results(outputs))  # By then its callbacks have answered.
+        return outputs
 
     def record(self, call: Call, path: str) -> list[Any]:
         if not self._can_read(arguments := call.arguments()):

@@ -75,7 +75,7 @@ def compiling(compilation: Compilation, options: DebugOptions) -> None:
             recorder = executions.Recorder(
                 module, executions_to, stem, options, exchange.note_unrecorded
             )
-            watcher = for_job.choosing_calls(recorder) if for_job else recorder
+            watcher = for_job.choosing_calls(compilation, recorder) if for_job else recorder
             compilation.when_compiled.append(lambda executable: watcher)
     if draws:
         compilation.when_compiled.append(lambda executable: _draw(executable, name, stem, options))

@@ -210,8 +210,10 @@ class Bench(Resident):
 
 
 def _compile_alike(one: Trial, other: Trial) -> bool:
-    """The seed also makes the constants that a dump left out."""
+    """A program holds its callbacks, and the seed makes the constants that a dump left out."""
     if not (isinstance(one.module, Module) and isinstance(other.module, Module)):
+        return False
+    if one.inputs.answers or other.inputs.answers:
         return False
     return one.inputs.seed == other.inputs.seed and one.module.compiles_like(other.module)
 

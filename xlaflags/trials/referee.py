@@ -130,8 +130,7 @@ class Referee:
 
     def _new_yardstick(self, source: Trial) -> Yardstick:
         """From `source` on nudged inputs; and where that is not enough, with every op shaken too."""
-        options = available(data("curated")["reference"]["shaken"])
-        shaken = replace(source, options=options, isolated=True, rounding="shaken")
+        shaken = with_every_op_shaken(source)
 
         def timeout() -> float:
             usual = self.expected(source)
@@ -180,6 +179,11 @@ class Referee:
         if outcome is None or outcome.kind != "run error":
             self._fruitless.add(trial.program)
         return None
+
+
+def with_every_op_shaken(trial: Trial) -> Trial:
+    options = available(data("curated")["reference"]["shaken"])
+    return replace(trial, options=options, isolated=True, rounding="shaken")
 
 
 def available(flags: Sequence[str]) -> DebugOptions:

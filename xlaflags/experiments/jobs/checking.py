@@ -1,5 +1,6 @@
 """Decides whether a module, compiled more cheaply, still gives the job's own results."""
 
+import contextlib
 import functools
 import time
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from xlaflags.hlo.module import Module
 from xlaflags.hlo.rounding import coarsest_epsilon
 from xlaflags.hlo.shortening import shortened
 from xlaflags.trials import Failure, Measurement, Pool, Trial, required
-from xlaflags.trials.referee import Referee
+from xlaflags.trials.referee import Referee, with_every_op_shaken
 
 FIRST_ITERATIONS = 5
 _FEWEST_RUNS, _MOST_RUNS = 6, 24
@@ -48,9 +49,9 @@ class Checker:
         self._module = self.base.module
         self._epsilon = coarsest_epsilon(self._module.index, self.platform)
         self.has_loop = self._module.index.has_loop
-        self._may_be_shortened = self.has_loop and self._module.devices == 1
+        self._may_be_shortened = self.has_loop
         self._beginning = functools.cache(self._new_beginning)
-        self._summaries: Summaries | None = None
+        self._peers: tuple[Trial, Summaries] | None = None
 
     def check(self, trial: Trial, found: Measurement) -> Verdict:
         plan, module, seconds = self.plan, self._module, self._seconds
@@ -62,7 +63,9 @@ class Checker:
             return Verdict("nothing could be checked, since it gives NaN on samples of its inputs")
         is_strict = plan.tolerance is None and not plan.inexact
         if is_strict and cannot_match(found.outputs, expected, self._epsilon):
-            if self._begins_alike(trial, found) and self._varies_alike(found.outputs, expected):
+            if self._begins_alike(trial, found) and self._varies_alike(
+                found.outputs, expected, shakes
+            ):
                 return Verdict(is_chaotic=True)
             return Verdict("its results differ visibly, as a sampler's may; --inexact looks closer")
         # For an error too small to see, the trial's own rounding is as good a yardstick.
@@ -105,18 +108,32 @@ class Checker:
         is_plain = cannot_match(found.outputs, expected, self._epsilon)
         return referee.judge(found.outputs, base, faults_only=is_plain)
 
-    def _varies_alike(self, outputs: Sequence[Any], expected: Sequence[Any]) -> bool:
+    def _varies_alike(self, outputs: Sequence[Any], expected: Sequence[Any], shakes: bool) -> bool:
         """More runs may yet show a rare value, so they are added while the outputs stand out."""
-        self._summaries = runs = self._summaries or Summaries(expected, self._epsilon)
+        if self._peers is None:
+            source = self._source_of_chaos(expected) if shakes else self.base
+            self._peers = source, Summaries(expected, self._epsilon)
+        source, runs = self._peers
         deadline = time.monotonic() + self._seconds
         while len(runs) < _FEWEST_RUNS or not runs.admit(outputs):
             if len(runs) == _MOST_RUNS or time.monotonic() > deadline:
                 return False
-            found = self.pool.run(self.base.varied("nudged", len(runs)), self.patience)
+            found = self.pool.run(source.varied("nudged", len(runs)), self.patience)
             if isinstance(found, Failure):
                 return False
             runs.add(found.outputs)
         return True
+
+    def _source_of_chaos(self, expected: Sequence[Any]) -> Trial:
+        """Nudged inputs move nothing in a loop that starts from constants or whole numbers."""
+        nudged = self.pool.run(self.base.varied("nudged"), self.patience)
+        if isinstance(nudged, Failure) or cannot_match(nudged.outputs, expected, self._epsilon):
+            return self.base
+        shaken = with_every_op_shaken(self.base)
+        with contextlib.suppress(Error):
+            required(self.pool.run(shaken, self._seconds / 2))
+            return shaken
+        return self.base
 
 
 def _matches(agreement: Agreement) -> bool:

@@ -3,10 +3,12 @@
 import functools
 import os
 from collections.abc import Set
+from dataclasses import replace
 
 from xlaflags.data.inputs import Inputs
 from xlaflags.experiments.jobs.timing import Timer
 from xlaflags.hlo import dump_folder, inputs
+from xlaflags.services.watch import answers
 from xlaflags.services.watch.exchange import ABRIDGED
 from xlaflags.trials import Place, Pool, Trial, Want
 from xlaflags.trials.jobs import Job, JobOutcome, Recording
@@ -50,12 +52,11 @@ class Recordings:
         dumps = self._dumps_in(os.path.dirname(path := self._paths[fingerprint]))
         dump = next((dump for dump in dumps if path in dump.executions()), None)
         module = pool.load(next(inputs.in_path(path))._replace(dump=dump), place)
-        if not self.is_abridged(fingerprint):
-            return Trial(module, place=place, wants=Want.OUTPUTS)
-        assert module.recorded_arguments
-        samples = Inputs(module.recorded_arguments[0], are_samples=True)
-        module = module.with_facts(recorded_arguments=None)
-        return Trial(module, samples, place=place, wants=Want.OUTPUTS)
+        given = Inputs(answers=answers.beside(path))
+        if self.is_abridged(fingerprint) and module.recorded_arguments:
+            given = replace(given, arrays=module.recorded_arguments[0], are_samples=True)
+            module = module.with_facts(recorded_arguments=None)
+        return Trial(module, given, place=place, wants=Want.OUTPUTS)
 
     @property
     def _room(self) -> int:

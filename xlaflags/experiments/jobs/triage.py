@@ -114,6 +114,8 @@ class Triage:
             trial = base.under(options)
             if isinstance(found := self.pool.run(trial, module.patience), Failure):
                 module.message = found.message
+                if found.kind == "run error":  # The program's own check, which no flag would pass.
+                    break
                 continue
             saved, lost = usually_saved * module.compile_seconds, 0.0
             if module.compile_seconds > QUICK_COMPILE:

@@ -27,12 +27,12 @@ class Recompilation(NamedTuple):
 
 def find(modules: Iterable[WatchedModule]) -> list[Recompilation]:
     """Among the modules of one process, in the order in which they came. The costliest first."""
-    groups = defaultdict(list)
+    groups: dict[tuple[str, str | None], list[WatchedModule]] = defaultdict(list)
     for module in modules:
-        for line, count in module.compiled_at.items():
+        for place, count in module.compiled_at.items():
             seconds = module.compile_seconds * count / max(module.compilations, count)
             here = replace(module, compilations=count, compile_seconds=seconds)
-            groups[module.name, line or None].append(here)
+            groups[module.name, place or None].append(here)
     names_at, found = Counter(line for _, line in groups), []
     for (name, line), group in groups.items():
         if (count := sum(module.compilations for module in group)) >= _OFTEN:

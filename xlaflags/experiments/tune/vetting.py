@@ -36,8 +36,8 @@ class Vetting:
         if Want.OUTPUTS not in baseline.wants:
             self._kinds = []
         recorded = isinstance(baseline.module, Module) and baseline.module.recorded_arguments
-        is_given = baseline.inputs.arrays is not None and not baseline.inputs.are_samples
-        self._has_real_inputs = is_given or bool(recorded)
+        is_given = baseline.inputs.arrays is not None or bool(recorded)
+        self._has_real_inputs = is_given and not baseline.inputs.only_stand_in
 
     def judge(self, outputs: Sequence[Any]) -> Agreement:
         """NaN in the same places agrees, since `refuse_unverifiable` has let it pass."""

@@ -1,13 +1,16 @@
 """Narrows the recording of executions to the modules and calls that a command asked for."""
 
 import contextlib
+from collections.abc import Callable
 from typing import Any
 
 from xlaflags import files
+from xlaflags.boundary.compiler import Compilation
 from xlaflags.boundary.execution import Call
 from xlaflags.protos import MAX_MESSAGE_BYTES
 from xlaflags.services.executions import Recorder
 from xlaflags.services.watch import exchange
+from xlaflags.services.watch.answers import SUFFIX, Answers
 from xlaflags.services.watch.exchange import Recording
 from xlaflags.services.watch.ledger import Ledger
 from xlaflags.services.watch.meter import Meter
@@ -28,9 +31,11 @@ class JobRecording:
         meter = self._ledger.being_compiled
         return bool(meter and self.request.wants(meter.module.fingerprint))
 
-    def choosing_calls(self, recorder: Recorder) -> _ChosenCalls:
+    def choosing_calls(self, compilation: Compilation, recorder: Recorder) -> _ChosenCalls:
         assert self._ledger.being_compiled
-        return _ChosenCalls(self, self._ledger.being_compiled, recorder)
+        answers = Answers()
+        compilation.callbacks = answers.overhearing(compilation.callbacks)
+        return _ChosenCalls(self, self._ledger.being_compiled, recorder, answers)
 
     def admits(self, size: int) -> bool:
         """All the processes of the job draw on one cap, so what they have taken is in a file."""
@@ -45,6 +50,13 @@ class JobRecording:
                     exchange.note_unwritten(problem)
         return False
 
+    def keep(self, answers: Answers, beside: str) -> None:
+        if answers and self.admits(len(content := answers.serialized())):
+            try:
+                files.write(beside + SUFFIX, content)
+            except files.WriteError as problem:
+                exchange.note_unwritten(problem)
+
     def announce(self, meter: Meter, path: str) -> None:
         """Before the execution, which the process may not survive."""
         meter.module.recordings.append((meter.calls, path))
@@ -54,8 +66,11 @@ class JobRecording:
 class _ChosenCalls:
     """This watches one executable until the last call that is wanted."""
 
-    def __init__(self, recording: JobRecording, meter: Meter, recorder: Recorder) -> None:
+    def __init__(
+        self, recording: JobRecording, meter: Meter, recorder: Recorder, answers: Answers
+    ) -> None:
         self._recording, self._meter, self._recorder = recording, meter, recorder
+        self._answers = answers
 
     @property
     def is_idle(self) -> bool:
@@ -66,11 +81,15 @@ class _ChosenCalls:
         if self.is_idle or not (number < request.per_module or number in request.calls):
             return call.execute()
         if self._recording.admits(recorder.size):
-            self._recording.announce(self._meter, path := recorder.path_of(number))
-            return recorder.record(call, path)
+            return self._record(recorder.record, call, recorder.path_of(number))
         recorder.is_idle, self._meter.module.refused_bytes = True, recorder.size
         if request.abridges and self._recording.admits(recorder.abridged_size):
             path = recorder.path_of(number, exchange.ABRIDGED)
-            self._recording.announce(self._meter, path)
-            return recorder.record_abridged(call, path)
+            return self._record(recorder.record_abridged, call, path)
         return call.execute()
+
+    def _record(self, how: Callable[[Call, str], list[Any]], call: Call, path: str) -> list[Any]:
+        self._recording.announce(self._meter, path)
+        outputs = how(call, path)
+        self._recording.keep(self._answers, beside=path)
+        return outputs

@@ -1,4 +1,4 @@
-"""A module that was too large to record runs, and is checked, on samples."""
+"""Replays of a job's modules that are too large to record, or that call back into Python."""
 
 import sys
 from dataclasses import replace
@@ -16,7 +16,7 @@ from xlaflags.trials import Place, Pool, Want, required
 from xlaflags.trials.jobs import Job, Stop
 
 JOB = """
-import jax, jax.numpy as jnp, numpy as np
+import jax, jax.experimental, jax.numpy as jnp, numpy as np
 
 @jax.jit(donate_argnums=0)
 def step(table, rows, key):
@@ -27,6 +27,16 @@ def step(table, rows, key):
 def root(counts):
     return jnp.sqrt(jnp.diff(counts))
 
+def noisy(x):
+    return jax.experimental.io_callback(lambda x: np.float32(7), x, x, ordered=True)
+
+@jax.jit
+def asking(x):
+    jax.debug.callback(int, x)
+    checked = jax.lax.cond(x < 0, lambda: jax.pure_callback(np.sin, x, x), lambda: x)
+    return jax.lax.fori_loop(0, 3, lambda _, total: total + noisy(total), checked)
+
+asking(np.float32(1))
 step(jnp.linspace(3, 4, 600_000).reshape(2000, 300), np.arange(5), jax.random.key(0))
 root(np.arange(400_000, dtype="float32"))
 """
@@ -77,6 +87,14 @@ def test_a_fault_is_seen_and_nan_from_a_lost_order_is_no_match(recorded):
     assert not doubt("jit_step")
     assert "differ" in doubt("jit_step", lambda outputs: [outputs[0] * 1.01, *outputs[1:]])
     assert "NaN on samples" in doubt("jit_root")
+
+
+def test_a_callback_gives_its_recorded_answer_and_one_that_was_never_called_fails(recorded):
+    pool, trial_of = recorded
+    trial = trial_of("jit_asking")
+    assert required(pool.run(trial)).outputs[-1] == 22
+    negative = replace(trial, inputs=replace(trial.inputs, arrays=[np.float32(-1)]))
+    assert "took a branch that calls back" in pool.run(negative).message
 
 
 def test_room_is_made_by_the_largest_recordings_that_are_not_wanted(tmp_path):
