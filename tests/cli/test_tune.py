@@ -39,7 +39,7 @@ def tune(monkeypatch, capfd):
     monkeypatch.delenv("XLA_FLAGS", raising=False)
     monkeypatch.delenv("XLAFLAGS_FLAGS", raising=False)
     monkeypatch.setitem(space._OURS, "cpu", {})
-    monkeypatch.setitem(space._OURS, "passes", {"needed": ""})
+    monkeypatch.setitem(space._OURS, "passes", {"needed": "", "tidying": "dce"})
 
     def run(*arguments, status=0):
         assert cli.main(["tune", "--budget=10000", *map(str, arguments)]) == status

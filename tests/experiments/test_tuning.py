@@ -53,7 +53,7 @@ def pool():
 def no_space(monkeypatch):
     """Leaves only the candidates that a test gives."""
     monkeypatch.setitem(space._OURS, "cpu", {})
-    monkeypatch.setitem(space._OURS, "passes", {"needed": ""})
+    monkeypatch.setitem(space._OURS, "passes", {"needed": "", "tidying": "dce"})
 
 
 @pytest.fixture
@@ -285,7 +285,7 @@ def test_compile_time_can_be_the_objective(search, monkeypatch):
 
 
 def test_the_passes_that_changed_the_module_are_candidates(search, monkeypatch):
-    monkeypatch.setitem(space._OURS, "passes", {"needed": "copy|layout|wrapper"})
+    monkeypatch.setitem(space._OURS, "passes", {"needed": "copy|layout|wrapper", "tidying": "dce"})
     tuning = search(divide, HUGE, objective="memory")
     tried = {trial.flags.split("=")[1]: trial.outcome for trial in tuning.trials}
     assert tried["algsimp"] == "baseline wrong"

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from xlaflags import floats
 from xlaflags.data.agreement import Agreement
 from xlaflags.data.comparison import cannot_match
@@ -17,7 +19,7 @@ from xlaflags.hlo.module import Module
 from xlaflags.hlo.rounding import coarsest_epsilon
 from xlaflags.hlo.shortening import shortened
 from xlaflags.trials import Failure, Measurement, Pool, Trial, required
-from xlaflags.trials.referee import Referee, with_every_op_shaken
+from xlaflags.trials.referee import Referee, available, with_every_op_shaken
 
 FIRST_ITERATIONS = 5
 _FEWEST_RUNS, _MOST_RUNS = 6, 24
@@ -51,21 +53,18 @@ class Checker:
         self.has_loop = self._module.index.has_loop
         self._may_be_shortened = self.has_loop
         self._beginning = functools.cache(self._new_beginning)
-        self._peers: tuple[Trial, Summaries] | None = None
+        self._peers: tuple[Trial | None, Summaries] | None = None
 
     def check(self, trial: Trial, found: Measurement) -> Verdict:
         plan, module, seconds = self.plan, self._module, self._seconds
-        # Shaking every op takes a compilation several times as long.
-        shakes = seconds > 6 * found.compile_seconds + 100 * found.first_run_seconds
+        shakes = self._has_time_unoptimized(found)
         referee = Referee(self.pool, plan.tolerance, shakes, patience=seconds)
         expected = module.recorded_outputs or referee.expected(self.base).outputs
         if self.base.inputs.are_samples and any(map(floats.has_nan, expected)):
             return Verdict("nothing could be checked, since it gives NaN on samples of its inputs")
         is_strict = plan.tolerance is None and not plan.inexact
         if is_strict and cannot_match(found.outputs, expected, self._epsilon):
-            if self._begins_alike(trial, found) and self._varies_alike(
-                found.outputs, expected, shakes
-            ):
+            if self._begins_alike(trial, found) and self._varies_alike(found, expected):
                 return Verdict(is_chaotic=True)
             return Verdict("its results differ visibly, as a sampler's may; --inexact looks closer")
         # For an error too small to see, the trial's own rounding is as good a yardstick.
@@ -108,32 +107,40 @@ class Checker:
         is_plain = cannot_match(found.outputs, expected, self._epsilon)
         return referee.judge(found.outputs, base, faults_only=is_plain)
 
-    def _varies_alike(self, outputs: Sequence[Any], expected: Sequence[Any], shakes: bool) -> bool:
+    def _varies_alike(self, found: Measurement, expected: Sequence[Any]) -> bool:
         """More runs may yet show a rare value, so they are added while the outputs stand out."""
         if self._peers is None:
-            source = self._source_of_chaos(expected) if shakes else self.base
-            self._peers = source, Summaries(expected, self._epsilon)
-        source, runs = self._peers
-        deadline = time.monotonic() + self._seconds
-        while len(runs) < _FEWEST_RUNS or not runs.admit(outputs):
-            if len(runs) == _MOST_RUNS or time.monotonic() > deadline:
+            self._peers = self._source_of_chaos(found, expected), Summaries(expected, self._epsilon)
+        (source, runs), deadline = self._peers, time.monotonic() + self._seconds
+        # The job's own must fit in too, or these runs may share a fault with the trial.
+        while len(runs) < _FEWEST_RUNS or not (runs.admit(found.outputs) and runs.admit(expected)):
+            if not source or len(runs) == _MOST_RUNS or time.monotonic() > deadline:
                 return False
-            found = self.pool.run(source.varied("nudged", len(runs)), self.patience)
-            if isinstance(found, Failure):
+            peer = self.pool.run(source.varied("nudged", len(runs)), self.patience)
+            if isinstance(peer, Failure):
                 return False
-            runs.add(found.outputs)
+            runs.add(peer.outputs)
         return True
 
-    def _source_of_chaos(self, expected: Sequence[Any]) -> Trial:
-        """Nudged inputs move nothing in a loop that starts from constants or whole numbers."""
+    def _source_of_chaos(self, found: Measurement, expected: Sequence[Any]) -> Trial | None:
+        """Nudged inputs move nothing in a loop that starts from a key, constants or whole numbers."""
         nudged = self.pool.run(self.base.varied("nudged"), self.patience)
         if isinstance(nudged, Failure) or cannot_match(nudged.outputs, expected, self._epsilon):
             return self.base
         shaken = with_every_op_shaken(self.base)
+        if not self._has_time_unoptimized(found):
+            shaken = shaken.under(available(["--xla_backend_optimization_level=1"]))
         with contextlib.suppress(Error):
-            required(self.pool.run(shaken, self._seconds / 2))
-            return shaken
-        return self.base
+            run = required(self.pool.run(shaken, self._seconds / 2))
+            if _FEWEST_RUNS * run.first_run_seconds < self._seconds:
+                return shaken
+        return (
+            None if all(map(np.array_equal, nudged.outputs, expected, strict=True)) else self.base
+        )
+
+    def _has_time_unoptimized(self, found: Measurement) -> bool:
+        """Shaking every op takes a compilation several times as long."""
+        return self._seconds > 6 * found.compile_seconds + 100 * found.first_run_seconds
 
 
 def _matches(agreement: Agreement) -> bool:
