@@ -142,6 +142,7 @@ def test_options_need_neither_jax_nor_jaxlib():
     """)
 
 
+@pytest.mark.slow
 def test_a_type_checker_knows_the_flags(write):
     source = write(
         "user.py",
