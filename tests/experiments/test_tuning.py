@@ -1,4 +1,5 @@
 import dataclasses
+import itertools
 import time
 from types import SimpleNamespace
 
@@ -15,9 +16,9 @@ from xlaflags.errors import ModuleError
 from xlaflags.experiments.statistics import MIN_SAMPLES
 from xlaflags.experiments.tune import space
 from xlaflags.experiments.tune.budget import Budget
-from xlaflags.experiments.tune.race import Race
+from xlaflags.experiments.tune.race import Race, pays
 from xlaflags.experiments.tune.tuner import Plan, Tuner
-from xlaflags.trials import Pool, Trial
+from xlaflags.trials import Measurement, Pool, Trial
 
 AMPLE = 10_000
 """A budget that even a loaded machine does not use up."""
@@ -259,6 +260,23 @@ def test_a_search_without_a_leader_goes_on_and_a_late_one_is_confirmed_once(monk
     now = 25.0
     late.expect(0.5)
     assert late.confirms_only_apart
+
+
+@pytest.mark.parametrize(("first_run", "wins"), [(0.02, True), (0.05, False)])
+def test_a_challenger_that_began_better_gets_a_second_race(first_run, wins):
+    def build(seconds):
+        found = Measurement("cpu", "", 1, 1, parse(""), [], [], [], first_run_seconds=seconds)
+        return dataclasses.replace(found, memory={"total": 8, "arguments": 4})
+
+    warming_up = itertools.chain([0.03] * 3, itertools.repeat(0.01))
+    timings = SimpleNamespace(
+        is_cold=lambda pair: False,
+        costs=lambda pair, rounds, *how: [[0.02] * rounds, [*itertools.islice(warming_up, rounds)]],
+    )
+    base, flags = Trial(None), parse("--xla_cpu_prefer_vector_width=128")
+    race = Race(timings, Plan(), Budget(Plan(), time.monotonic(), build(0.04)), build(0.04))
+    race.enter(flags, build(first_run))
+    assert pays(race.contest([base, base.under(flags)])) == wins
 
 
 def test_ctrl_c_keeps_the_best_confirmed_result(search):

@@ -55,6 +55,8 @@ class Race:
     def contest(self, pair: list[Trial]) -> Estimate:
         """A narrow win must be repeated by new builds in one worker: it may be either's luck."""
         gain, budget = self._heats(pair), self._budget
+        if not pays(gain) and self._began_better(pair) and budget.allows(budget.round):
+            gain = self._heats(pair)
         if self._plan.counts_compiling and self._compile_slowly(pair):
             compiling = self.compile_seconds(pair[0])
             running = (self._plan.calls or 0) * self.build_of(pair[0]).first_run_seconds
@@ -82,6 +84,13 @@ class Race:
             return compiling
         both = zip(compiling, self._pool.costs(pair, rounds, "run", timeout), strict=True)
         return [[once + calls * each for once, each in zip(*own, strict=True)] for own in both]
+
+    def _began_better(self, pair: list[Trial]) -> bool:
+        """First runs are both cold. Then a warm leader meets a challenger that is not warm yet."""
+        if self._plan.objective != "run" or self._plan.is_about_compiling:
+            return False
+        old, new = (self.build_of(trial).first_run_seconds for trial in pair)
+        return old > CLEAR_WIN * new
 
     def _compile_slowly(self, pair: list[Trial]) -> bool:
         return max(map(self.compile_seconds, pair)) > QUICK_COMPILE
