@@ -24,7 +24,7 @@ class AbridgedSubject(ModuleSubject):
         self._samples: list[Array] = inputs.arrays
 
     def arguments(self, program: Any) -> list[Any]:
-        return self.varied(program, [], [])
+        return self._placed(program, self._samples)
 
     def varied(
         self, program: Any, arguments: list[Any], changes: Sequence[tuple[str, int]]
@@ -33,6 +33,9 @@ class AbridgedSubject(ModuleSubject):
         for kind, seed in changes:
             change = _shuffled if kind == "other" else variations.named(kind, self.index.has_loop)
             samples = [change(sample, (seed, position)) for position, sample in enumerate(samples)]
+        return self._placed(program, samples) if changes else arguments
+
+    def _placed(self, program: Any, samples: list[Array]) -> list[Any]:
         whole = map(abridging.filled, samples, self.parameter_shapes, strict=True)
         return list(program.place(list(whole), self._inputs))
 

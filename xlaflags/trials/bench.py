@@ -203,10 +203,7 @@ class Bench(Resident):
         if (key := (subject, program.placement)) not in self._placed:
             program.require_memory()
             self._placed[key] = subject.arguments(program)
-        arguments = self._placed[key]
-        return (
-            subject.varied(program, arguments, trial.variations) if trial.variations else arguments
-        )
+        return subject.varied(program, self._placed[key], trial.variations)
 
 
 def _compile_alike(one: Trial, other: Trial) -> bool:

@@ -1,6 +1,6 @@
 """What is left of a job's time once flags have done what they can, and what to do about it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from xlaflags import cleanup, units
@@ -86,29 +86,33 @@ def on_the_cache(gain: str) -> str:
 
 
 def on_chaos(modules: Sequence[TunedModule]) -> list[str]:
-    if not (names := sorted({m.name for m in modules if m.is_chaotic and m.options})):
+    if not (names := _names_with_flags(m for m in modules if m.is_chaotic)):
         return []
     return [
-        f"{', '.join(names)} will give other digits, since rounding grows in its loop, as in a "
+        f"{names} will give other digits, since rounding grows in its loop, as in a "
         "sampler or an adaptive solver. The loop's beginning matches, and the whole call shows "
         "no fault. With --tolerance, it must match to the end."
     ]
 
 
 def on_unsteady_code(modules: Sequence[TunedModule]) -> list[str]:
-    if not (names := sorted({m.name for m in modules if m.is_unsteady and m.options})):
+    if not (names := _names_with_flags(m for m in modules if m.is_unsteady)):
         return []
     return [
-        f"The code of {', '.join(names)} differs from run to run, so the config goes by the name "
+        f"The code of {names} differs from run to run, so the config goes by the name "
         "alone, and keeps those flags after an edit. Tune again then."
     ]
 
 
 def on_samples(modules: Sequence[TunedModule]) -> list[str]:
-    if not (names := sorted({m.name for m in modules if m.on_samples and m.options})):
+    if not (names := _names_with_flags(m for m in modules if m.on_samples)):
         return []
     return [
-        f"{', '.join(names)} did not fit in the recording. Each large input was filled from a "
+        f"{names} did not fit in the recording. Each large input was filled from a "
         "sample of its real values, and a sample of each large result was checked. "
         "--max-recording-mb makes room for up to 2 GiB a module."
     ]
+
+
+def _names_with_flags(modules: Iterable[TunedModule]) -> str:
+    return ", ".join(sorted({module.name for module in modules if module.options}))

@@ -84,10 +84,11 @@ class Claims:
     def _confirmation_of(self, text: str) -> Confirmation:
         """To begin again with the same config would give it one more chance to pass by luck."""
         if text not in self._begun:
+            tuned = self.drafts.job_under(text)
             has_missed = any(module.is_unsteady for module in self.modules)
-            wanted = set() if has_missed else self.drafts.fingerprints_in(text)
+            wanted = set() if has_missed else self.drafts.fingerprints_for(tuned)
             misses = functools.partial(missed_in, fingerprints=wanted, recorded=self.recorded)
-            pair = self.drafts.baseline, self.drafts.job_under(text)
+            pair = self.drafts.baseline, tuned
             self._begun[text] = Confirmation(self.timer, *pair, self.max_memory, misses)
         return self._begun[text]
 

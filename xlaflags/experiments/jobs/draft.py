@@ -34,8 +34,8 @@ class Drafts:
         config_file.load(path := self._saved(text))  # So that no run pays for checking it.
         return replace(self.baseline, config=path)
 
-    def fingerprints_in(self, text: str) -> set[str]:
-        added = config_file.load(self._saved(text)).rules[len(self.own.rules) :]
+    def fingerprints_for(self, tuned: Job) -> set[str]:
+        added = config_file.load(tuned.config).rules[len(self.own.rules) :]
         return {rule.fingerprint for rule in added if rule.fingerprint}
 
     def _saved(self, text: str) -> str:

@@ -11,10 +11,7 @@ from xlaflags import units
 from xlaflags.errors import Error, RunError
 from xlaflags.experiments.jobs import advice, search, settings
 from xlaflags.experiments.jobs.claims import Claims
-from xlaflags.experiments.jobs.confirmation import (
-    MOST_PAIRS,
-    USUAL_PAIRS,
-)
+from xlaflags.experiments.jobs.confirmation import MOST_PAIRS, USUAL_PAIRS
 from xlaflags.experiments.jobs.draft import Drafter, Drafts
 from xlaflags.experiments.jobs.journal import Journal
 from xlaflags.experiments.jobs.plan import JobPlan, job_name
